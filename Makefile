@@ -1,0 +1,35 @@
+# Every target sets up what it needs: uv (into .uv, unless it is on PATH), then .venv.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test lint lock
+
+install: $(INSTALLED)
+
+demo: $(INSTALLED)
+	$(BIN)/topawr demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Names and versions only, so that the file works with any package index.
+lock: | $(UV)
+	$(UV) pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.12 \
+		--no-header --no-annotate --output-file requirements.lock
+
+$(INSTALLED): requirements.lock pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python 3.12 .venv
+	$(UV) pip sync --python .venv --compile-bytecode requirements.lock
+	$(UV) pip install --python .venv --quiet --no-deps --editable .
+	touch $@
+
+# --target works where python3 has pip but no venv module, and venv where it has no pip.
+.uv/bin/uv:
+	python3 -m pip install --quiet --target .uv uv || (python3 -m venv .uv && .uv/bin/pip install --quiet uv)

@@ -1,0 +1,3 @@
+base: base
+task: Pick up the cube.
+rubric: [reached the cube, grasped it]

@@ -1,0 +1,2 @@
+base: base_sim
+task: Stack the red cube on the blue cube.

@@ -1,0 +1,38 @@
+"""The command line. Each file declares one command's flags and imports nothing heavy."""
+
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+import typer
+
+from topawr.cli import demo, doctor, evaluate, relabel, score, sim, train
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None
+)
+app.command("relabel")(relabel.command)
+app.command("score")(score.command)
+app.command("train")(train.command)
+app.command("eval")(evaluate.command)
+app.command("doctor")(doctor.command)
+app.command("demo")(demo.command)
+app.add_typer(sim.app, name="sim")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(installed_version("topawr"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Better SO-100 and SO-101 policies from imperfect demonstrations: relabel, train, eval."""
+
+
+def main() -> None:
+    app(prog_name="topawr")

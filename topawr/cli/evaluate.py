@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import topawr
+from topawr.cli import shared
+
+
+def command(
+    robot: Annotated[str, Option(help="so100, so101, sim, or a rig profile.")],
+    trials: Annotated[int, Option(help="For each policy.")] = 10,
+    policy: Annotated[
+        list[Path] | None, Option(help="A run or checkpoint; repeat to compare. Default: the latest.")
+    ] = None,
+    port: shared.Port = None,
+    out: Annotated[Path | None, Option(help="For the plan, the log and the rollouts.")] = None,
+    judge: Annotated[str | None, Option(help="operator, scene, vlm, operator+vlm or scene+vlm.")] = None,
+    yes: shared.Yes = False,
+    sequential: Annotated[
+        bool, Option("--sequential", help="Stop at a verdict; --trials is the most.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, Option(help="Seconds. Default: twice the median demonstration.")
+    ] = None,
+    seed: Annotated[int, Option(help="Of the simulated starting positions.")] = 0,
+    record: Annotated[bool, Option(help="Keep the trials as a LeRobot dataset.")] = True,
+    cameras: shared.Cameras = None,
+    units: shared.Units = None,
+    recorded_with: shared.RecordedWith = None,
+    dataset: Annotated[
+        str | None, Option(help="The demonstrations of a policy that topawr did not train.")
+    ] = None,
+    device: shared.Device = None,
+    json: shared.Json = False,
+) -> None:
+    """Run trials on the arm or in the simulator, and say what they show."""
+    shared.run(
+        lambda: topawr.evaluate(
+            robot,
+            trials,
+            policy,
+            port=port,
+            out=out,
+            judge=judge,
+            yes=yes,
+            sequential=sequential,
+            time_limit=time_limit,
+            seed=seed,
+            record=record,
+            cameras=shared.pairs(cameras, "--camera"),
+            units=units,
+            recorded_with=recorded_with,
+            dataset=dataset,
+            device=device,
+        ),
+        json,
+    )

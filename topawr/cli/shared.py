@@ -1,0 +1,83 @@
+"""Flags that several commands take, and the one way in which results and faults are printed."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from topawr.console import note
+from topawr.errors import TopawrError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+Device = Annotated[str | None, typer.Option(help="cuda, cuda:N, mps or cpu. Default: the best there is.")]
+Model = Annotated[
+    str | None,
+    typer.Option(help="A Qwen3-VL or SmolVLM2 model: Hub id or folder. Default: the best that fits."),
+]
+Progress = Annotated[
+    str, typer.Option(help="margin: log P(True) - log P(False). logp: the paper's log P(True).")
+]
+SampleFps = Annotated[float, typer.Option(help="Frames shown to the VLM for each second of video.")]
+FrameSize = Annotated[
+    int | None, typer.Option(help="A frame's longer side, at most. Default: 640, or 512 for SmolVLM2.")
+]
+Port = Annotated[str | None, typer.Option(help="The follower's serial port. Default: found by itself.")]
+Cameras = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--camera", help="NAME=SOURCE: the policy's camera from an OpenCV index or the rig's camera."
+    ),
+]
+Units = Annotated[
+    str | None, typer.Option(help="The recording's joint units: degrees, or range (-100 to 100).")
+]
+RecordedWith = Annotated[
+    Path | None, typer.Option(help="The calibration of the arm that recorded in -100 to 100.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree in advance. It never states the units.")]
+
+
+def pairs(items: list[str] | None, option: str) -> dict[str, str]:
+    for item in items or []:
+        if "=" not in item:
+            raise TopawrError(f"Cannot read {option} {item}.", "Write it as NAME=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items or [])}
+
+
+def run(command: Callable[[], Any], as_json: bool) -> None:
+    """Exit 0 when done, 2 for a fault in the input, and 3 when done in part."""
+    try:
+        with redirect_stdout(sys.stderr):  # some libraries print
+            result = command()
+    except (TopawrError, OSError) as caught:
+        error = _explained(caught)
+        note(f"Error: {error.cause}", "red")
+        note(error.remedy)
+        _print(json.dumps({"error": error.cause, "remedy": error.remedy}) if as_json else None)
+        raise typer.Exit(2) from caught
+    _print(json.dumps(asdict(result), indent=2, default=str) if as_json else result.summary())
+    if as_json and getattr(result, "skipped", None):
+        note(result.summary())
+    raise typer.Exit(getattr(result, "exit_status", 3 if getattr(result, "skipped", None) else 0))
+
+
+def _explained(error: TopawrError | OSError) -> TopawrError:
+    if isinstance(error, TopawrError):
+        return error
+    if error.errno is None or error.filename is None:
+        raise error
+    return TopawrError(
+        f"{error.filename}: {error.strerror}.", "Check the path, its permissions and the free space."
+    )
+
+
+def _print(text: str | None) -> None:
+    if text is not None and os.environ.get("RANK", "0") == "0":  # one of several training processes speaks
+        with suppress(OSError):  # the terminal has hung up
+            print(text, flush=True)

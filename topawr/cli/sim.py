@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+import topawr
+from topawr.cli import shared
+
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="The simulated arm.")
+
+Task = Annotated[str, Option(help="pick_cube, cube_in_cup or stack_cubes.")]
+
+
+@app.command()
+def record(
+    task: Task = "pick_cube",
+    episodes: int = 50,
+    out: Annotated[Path | None, Option(help="Default: a new folder in outputs/datasets.")] = None,
+    seed: int = 0,
+    fps: int = 20,
+    mix: Annotated[
+        str | None, Option(help="Shares of flaws. Default: clean=10,miss=12,pause=6,drop=7,fail=15")
+    ] = None,
+    json: shared.Json = False,
+) -> None:
+    """Record a scripted operator's imperfect demonstrations as a LeRobot dataset."""
+    shared.run(lambda: topawr.sim_record(task, episodes, out, seed=seed, fps=fps, mix=_shares(mix)), json)
+
+
+@app.command()
+def serve(
+    link: Annotated[Path, Option(help="Becomes the serial port; LINK.yaml becomes its rig profile.")],
+    task: Task = "pick_cube",
+    json: shared.Json = False,
+) -> None:
+    """Run a virtual arm with a serial port and a camera, until Ctrl-C."""
+    shared.run(lambda: topawr.sim_serve(link, task), json)
+
+
+def _shares(mix: str | None) -> dict[str, float] | None:
+    try:
+        return (
+            None if mix is None else {k: float(v) for k, v in shared.pairs(mix.split(","), "--mix").items()}
+        )
+    except ValueError as error:
+        raise topawr.TopawrError(f"Cannot read --mix {mix}.", "Write it like clean=3,fail=1.") from error

@@ -1,0 +1,239 @@
+"""`topawr eval`: trials of one or more policies, on an arm or in the simulator."""
+
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topawr.commands.doctor import check_rig, with_known_units
+from topawr.console import progress_bar, warn
+from topawr.errors import TopawrError, unknown_choice
+from topawr.evaluation import verdict
+from topawr.evaluation.card import Card, weights_digest
+from topawr.evaluation.entrants import Entrant, common_card, latest_entrant, load_entrant, wanted_cameras
+from topawr.evaluation.operator import Operator
+from topawr.evaluation.plan import Conditions, Log, open_log
+from topawr.evaluation.units import conversion
+from topawr.files import shown
+from topawr.hardware.faults import Stop
+from topawr.hardware.profile import Rig, load_rig
+from topawr.sim.tasks import STAGES
+
+if TYPE_CHECKING:
+    from topawr.evaluation.pilot import Pilot
+    from topawr.evaluation.session import Session
+    from topawr.evaluation.station import Station
+    from topawr.evaluation.vlm_judge import VlmJudge
+
+JUDGES = ("operator", "scene", "vlm", "operator+vlm", "scene+vlm")
+# The default time limit, in median demonstrations.
+_PATIENCE = 2.0
+
+
+@dataclass(frozen=True)
+class EvalResult:
+    robot: str
+    simulated: bool
+    judge: str
+    output_dir: Path
+    policies: list[verdict.Tally]
+    comparisons: list[verdict.Comparison]
+    # In how many trials the VLM agreed with the other judge, and of how many.
+    vlm_agreement: tuple[int, int] | None
+    # The numbers of the planned trials that were not run, and why.
+    skipped: list[int]
+    stopped: str | None
+    # The recorded dataset.
+    rollouts: Path | None
+
+    def summary(self) -> str:
+        judge = (
+            "the VLM: these outcomes are a model's opinion"
+            if self.judge == "vlm"
+            else f"the {self.judge.split('+')[0]}"
+        )
+        lines = [f"{'Simulated trials' if self.simulated else 'Trials'} on {self.robot}, judged by {judge}."]
+        lines += [each.summary() for each in (*self.policies, *self.comparisons)]
+        if self.vlm_agreement:
+            lines.append("The VLM's opinion agreed in {} of {} trials.".format(*self.vlm_agreement))
+        if self.skipped:
+            lines.append(
+                f"{self.stopped} Trials {self.skipped[0]} to {self.skipped[-1]} remain: rerun to continue."
+            )
+        elif any(each.verdict == "cannot_tell" for each in self.comparisons):
+            lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
+        lines.append(f"Log: {shown(self.output_dir)}")
+        if self.rollouts:
+            lines.append(f"Rollouts: {shlex.join(['topawr', 'relabel', '--repo-id', shown(self.rollouts)])}")
+        return "\n".join(lines)
+
+
+def evaluate(
+    robot: str | Path,
+    trials: int = 10,
+    policy: str | Path | Sequence[str | Path] | None = None,
+    *,
+    port: str | Path | None = None,
+    out: str | Path | None = None,
+    judge: str | None = None,
+    yes: bool = False,
+    sequential: bool = False,
+    time_limit: float | None = None,
+    seed: int = 0,
+    record: bool = True,
+    cameras: Mapping[str, str] | None = None,
+    units: str | None = None,
+    recorded_with: str | Path | None = None,
+    dataset: str | None = None,
+    device: str | None = None,
+) -> EvalResult:
+    """Run `trials` trials of each policy. `robot` is "sim", "so100", "so101" or a rig profile.
+
+    The same call again continues an unfinished plan.
+    """
+    rig = None if str(robot) == "sim" else load_rig(robot, port)
+    simulated = rig is None or rig.scene is not None
+    paths = [policy] if isinstance(policy, str | Path) else list(policy or [])
+    judge = judge or ("operator" if rig else "scene")
+    _require_options(rig, judge, trials, time_limit, seed, sequential and len(paths) < 2)
+    entrants = [load_entrant(Path(path), dataset) for path in paths] or [latest_entrant(simulated, bool(rig))]
+
+    stopped = None
+    with ExitStack() as resources:
+        operator = resources.enter_context(Operator(yes)) if rig else None
+        entrants = with_known_units(entrants, units, operator) if operator else entrants
+        card = common_card(entrants)
+        card = replace(card, rubric=list(STAGES)) if "scene" in judge else card
+        name = "sim" if rig is None else f"virtual-{rig.type}" if simulated else rig.type
+        digests = [weights_digest(entrant.folder) for entrant in entrants]
+        limit = time_limit or round(_PATIENCE * card.seconds, 1)
+        conditions = Conditions(name, digests, judge, card.rubric, limit, seed)
+        folder = Path(out).expanduser() if out else None
+        log = open_log(conditions, [entrant.folder for entrant in entrants], trials, sequential, folder)
+        if log.remaining() and not verdict.is_settled(log):
+            run = _Run(log, entrants, card, record, device, resources)
+            try:
+                if rig and operator:
+                    run.on_arm(rig, operator, cameras or {}, recorded_with)
+                else:
+                    run.in_simulator()
+            except Stop as stop:
+                stopped = str(stop)
+        elif sequential:
+            log.save_plan()
+    return _result(log, [entrant.name for entrant in entrants], simulated, stopped)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What both kinds of run share. LeRobot and torch are imported only once the input is known to be good."""
+
+    log: Log
+    entrants: list[Entrant]
+    card: Card
+    record: bool
+    device: str | None
+    resources: ExitStack
+
+    def in_simulator(self) -> None:
+        from topawr.evaluation.sim_station import SimStation
+
+        vlm = self._vlm_judge()
+        pictures = self.record or bool(vlm or wanted_cameras(self.entrants))
+        station = SimStation(self.card, self.log.plan.conditions.seed, pictures)
+        pilots = self._pilots(station)
+        with progress_bar("Trials", len(self.log.remaining())) as advance:
+            self._session(station, pilots, vlm).run(advance)
+
+    def on_arm(
+        self, rig: Rig, operator: Operator, mapping: Mapping[str, str], recorded_with: str | Path | None
+    ) -> None:
+        vlm = self._vlm_judge()
+        wanted = ({vlm.camera: None} if vlm else {}) | wanted_cameras(self.entrants)
+        checkup = check_rig(rig, wanted, mapping, operator, self.resources)
+        checkup.require_fine()
+        assert checkup.calibration
+        units = conversion(self.card, rig, checkup.calibration, recorded_with)
+        operator.require_presence()
+
+        from topawr.evaluation.arm_station import ArmStation
+
+        station = ArmStation(checkup, self.card, units, operator, self.log)
+        pilots = self._pilots(station)
+        for pilot, entrant in zip(pilots, self.entrants, strict=True):
+            if not pilot.warm_up(station.sample()):
+                warn(
+                    f"{entrant.name} computes too slowly for {self.card.fps:g} Hz, so the arm will pause between chunks."
+                )
+        if self.card.simulated and not rig.scene:
+            warn("This policy was trained in the simulator. It knows nothing of a real arm's surroundings.")
+        names = ", ".join(entrant.name for entrant in self.entrants)
+        if not operator.agrees(
+            f"The arm on {checkup.port} is about to move, running {names}. Is its reach clear?"
+        ):
+            raise TopawrError("The arm was not moved.", "Run the command again when it is safe.")
+        session = self._session(station, pilots, vlm)
+        with station:
+            session.run(lambda trials: None)
+
+    def _pilots(self, station: "Station") -> list["Pilot"]:
+        from topawr.devices import choose_device
+        from topawr.evaluation.pilot import Checkpoint, Pilot
+
+        device = choose_device(self.device)
+        return [Pilot(Checkpoint(e.folder, device), e.card.task, station.period) for e in self.entrants]
+
+    def _vlm_judge(self) -> "VlmJudge | None":
+        from topawr.evaluation.vlm_judge import VlmJudge
+
+        return VlmJudge(self.card, self.device) if "vlm" in self.log.plan.conditions.judge else None
+
+    def _session(self, station: "Station", pilots: list["Pilot"], vlm: "VlmJudge | None") -> "Session":
+        from topawr.evaluation.rollouts import Rollouts
+        from topawr.evaluation.session import Session
+
+        self.log.save_plan()
+        rollouts = (
+            Rollouts(self.log.folder / "rollouts", self.card, station.robot_type) if self.record else None
+        )
+        if rollouts:
+            self.resources.callback(rollouts.close)
+        return Session(self.log, station, pilots, self.card.fps, rollouts, vlm)
+
+
+def _require_options(
+    rig: Rig | None, judge: str, trials: int, time_limit: float | None, seed: int, alone: bool
+) -> None:
+    if judge not in JUDGES:
+        raise unknown_choice("judge", judge, JUDGES)
+    if "scene" in judge and rig and not rig.scene:
+        raise TopawrError("Only a simulated scene can judge itself.", "Use --judge operator, or vlm.")
+    if "operator" in judge and rig is None:
+        raise TopawrError("--robot sim has nothing for an operator to watch.", "Use --judge scene, or vlm.")
+    if trials < 1 or seed < 0 or (time_limit is not None and not 0 < time_limit < math.inf):
+        raise TopawrError(
+            "--trials, --time-limit or --seed is out of range.", "Give numbers above 0; a seed may be 0."
+        )
+    if alone:
+        raise TopawrError("--sequential compares policies.", "Give --policy twice or more.")
+
+
+def _result(log: Log, names: list[str], simulated: bool, stopped: str | None) -> EvalResult:
+    conditions, total = log.plan.conditions, log.plan.trials * len(names)
+    left = 0 if verdict.is_settled(log) else len(log.remaining())
+    rollouts = log.folder / "rollouts"
+    return EvalResult(
+        robot=conditions.robot,
+        simulated=simulated,
+        judge=conditions.judge,
+        output_dir=log.folder,
+        policies=[verdict.tally(log, number, name) for number, name in enumerate(names)],
+        comparisons=verdict.compare(log, names),
+        vlm_agreement=verdict.vlm_agreement(log) if "+vlm" in conditions.judge else None,
+        skipped=list(range(total - left + 1, total + 1)),
+        stopped=stopped,
+        rollouts=rollouts if (rollouts / "data").is_dir() else None,
+    )

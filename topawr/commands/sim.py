@@ -1,0 +1,96 @@
+"""`topawr sim record` and `topawr sim serve`: the simulated arm."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from topawr import workspace
+from topawr.console import duration, note
+from topawr.episodes.hub import folder_id
+from topawr.errors import TopawrError
+from topawr.files import require_empty, shown
+from topawr.hardware.faults import Stop
+from topawr.hardware.interrupts import Interrupts
+from topawr.sim.demonstrator import FLAW_MIX, plan_flaws
+from topawr.sim.tasks import get_task
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    root: Path
+    repo_id: str
+    task: str
+    episodes: int
+    successes: int
+    flaws: dict[str, int]
+
+    def summary(self) -> str:
+        flaws = ", ".join(f"{count} {flaw}" for flaw, count in self.flaws.items())
+        return (
+            f"Recorded {self.episodes} scripted, simulated episodes ({flaws}) in {shown(self.root)}; "
+            f"{self.successes} end in success.\nNext: topawr relabel --repo-id {shown(self.root)}"
+        )
+
+
+def sim_record(
+    task: str = "pick_cube",
+    episodes: int = 50,
+    out: str | Path | None = None,
+    *,
+    seed: int = 0,
+    fps: int = 20,
+    mix: Mapping[str, float] | None = None,
+) -> RecordResult:
+    """Record scripted demonstrations. `mix` gives the shares of clean, miss, pause, drop and fail."""
+    chosen = get_task(task)
+    if episodes < 1 or seed < 0 or not 5 <= fps <= 100:
+        raise TopawrError(
+            f"Cannot record {episodes} episodes at {fps} Hz with seed {seed}.",
+            "Give 1 episode or more, a rate from 5 to 100, and a seed of 0 or more.",
+        )
+    flaws = plan_flaws(episodes, FLAW_MIX if mix is None else mix, np.random.default_rng(seed))
+    folder = Path(out).expanduser() if out else workspace.new_folder("datasets", task)
+    require_empty(folder, "--out")
+
+    from topawr.sim.recording import record  # seconds of imports, after the input is known to be good
+
+    successes = record(chosen, flaws, folder_id(folder), folder, fps, seed)
+    workspace.remember("recording", folder, folder_id(folder), folder, simulated=True)
+    counts = Counter(flaws)
+    in_order = {flaw: counts[flaw] for flaw in FLAW_MIX if flaw in counts}
+    return RecordResult(folder, folder_id(folder), chosen.instruction, episodes, sum(successes), in_order)
+
+
+@dataclass(frozen=True)
+class ServeResult:
+    port: Path
+    profile: Path
+    seconds: float
+
+    def summary(self) -> str:
+        return f"The virtual arm on {self.port} ran for {duration(self.seconds)}."
+
+
+def sim_serve(
+    link: str | Path, task: str = "pick_cube", *, stop: threading.Event | None = None
+) -> ServeResult:
+    """Run a virtual arm whose serial port is `link`, until Ctrl-C, SIGTERM or `stop`."""
+    from topawr.sim.server import VirtualArm
+
+    started, stop = time.monotonic(), stop or threading.Event()
+    with (
+        Interrupts() as interrupts,
+        VirtualArm(get_task(task), Path(link).expanduser()) as arm,
+        suppress(Stop),
+    ):
+        note(f"A virtual SO-100 is on {arm.link}. Ctrl-C stops it. In another terminal:")
+        note(f"  topawr eval --robot {shown(arm.profile)} --trials 10 --judge scene")
+        while not stop.wait(0.1):
+            interrupts.check()
+    return ServeResult(arm.link, arm.profile, time.monotonic() - started)

@@ -1,0 +1,170 @@
+"""`topawr train`: a LeRobot policy from weighted demonstrations."""
+
+import json
+import re
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topawr import workspace
+from topawr.console import duration, note, quiet, warn
+from topawr.episodes.choose import Skipped, as_ranges
+from topawr.errors import TopawrError
+from topawr.files import require_empty, shown
+from topawr.training.data import Source, gather, progress_of
+from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe
+from topawr.weighting.methods import Weighting
+
+if TYPE_CHECKING:
+    from topawr.training.run import Run
+
+# Settings that do not change what a run learns, unless memory forces a smaller batch.
+_FREE_ON_RESUME = (
+    "device",
+    "num_workers",
+    "log_every",
+    "save_every",
+    "keep_checkpoints",
+    "wandb",
+    "batch_size",
+)
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    output_dir: Path
+    # The folder that stock LeRobot loads.
+    checkpoint: Path
+    repo_id: str
+    # The recipe's run, then its behaviour-cloning baseline if one was asked for.
+    runs: list["Run"]
+    skipped: list[Skipped]
+    seconds: float
+    next_command: str
+
+    def summary(self) -> str:
+        lines = []
+        for run in self.runs:
+            losses = {"loss": run.loss, "validation loss": run.validation_loss}
+            figures = "".join(f", {name} {value:.4f}" for name, value in losses.items() if value is not None)
+            lines.append(f"Trained {run.policy} with {run.method} weights for {run.steps} steps{figures}.")
+            lines.append(f"  Checkpoint: {shown(run.checkpoint)}")
+        lines += [f"  Left out episode {skip.episode}: {skip.reason}" for skip in self.skipped]
+        return "\n".join([*lines, f"Took {duration(self.seconds)}.", f"Next: {self.next_command}"])
+
+
+def train(
+    recipe: str | Path | None = None, *overrides: str, resume: str | Path | None = None, **values: object
+) -> TrainResult:
+    """Train a recipe (a name or a file), or `resume` the run in a folder.
+
+    Settings are strings as on the command line, or keywords:
+    `train("awr_pick_cube", "policy.type=diffusion", steps=500, dataset={"repo_id": "user/dataset"})`.
+    """
+    started = time.monotonic()
+    settings = [*overrides, *_flatten(values)]
+    name, options = _resumed(Path(resume), recipe, settings) if resume else load_recipe(recipe, settings)
+    weighted = options.weighting.method != "uniform"
+    if options.baseline and not weighted:
+        raise TopawrError("weighting.method=uniform is the baseline itself.", "Leave out baseline=true.")
+    folder = Path(resume or options.output_dir or workspace.new_folder("train", name)).expanduser()
+    for path in [] if resume else _folders(folder, options):
+        require_empty(path, "output_dir= (or continue it with resume=)")
+
+    from accelerate.utils import broadcast_object_list  # seconds of imports, after the quick checks
+
+    from topawr.training.loop import make_accelerator
+
+    accelerator = make_accelerator(options)
+    with quiet(not accelerator.is_main_process):
+        (folder,) = broadcast_object_list([folder])
+        with accelerator.main_process_first():  # one process downloads
+            sources, inputs = gather(options.dataset, labelled=weighted)
+        _announce(sources, options)
+        curves = progress_of(sources)
+        main = sources[0]
+        labels = main.label_file and str(main.label_file.resolve())
+        data = replace(options.dataset, repo_id=main.dataset.repo_id, root=str(main.dataset.root.resolve()))
+        data = replace(
+            data, labels=labels, inputs=inputs, extra=[str(s.dataset.root.resolve()) for s in sources[1:]]
+        )
+        # The baseline gets exactly the episodes that have labels.
+        same = replace(data, episodes=as_ranges(demo.episode.index for demo in main.demos))
+        recipes = [
+            replace(options, dataset=data),
+            replace(options, dataset=same, weighting=Weighting("uniform"), baseline=False),
+        ]
+
+        from topawr.training.run import train_run
+
+        runs = [
+            train_run(replace(each, output_dir=str(path)), path, sources, inputs, curves, accelerator)
+            for each, path in zip(recipes, _folders(folder, options), strict=False)
+        ]
+    if accelerator.is_main_process:
+        for run in reversed(runs):  # the weighted policy is the latest, and so eval's default
+            workspace.remember(
+                "policy", run.output_dir, main.dataset.repo_id, main.dataset.root, main.dataset.simulated
+            )
+    words = ["topawr", "eval", "--robot", "sim" if main.dataset.simulated else "so100", "--trials", "10"]
+    words += [word for run in runs for word in ("--policy", shown(run.output_dir))]
+    skipped = [skip for source in sources for skip in source.skipped]
+    seconds = time.monotonic() - started
+    return TrainResult(
+        folder, runs[0].checkpoint, main.dataset.repo_id, runs, skipped, seconds, shlex.join(words)
+    )
+
+
+def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={json.dumps(value, default=str, ensure_ascii=False)}"
+
+
+def _resumed(folder: Path, recipe: str | Path | None, settings: list[str]) -> tuple[str, Recipe]:
+    saved = folder.expanduser() / RECIPE_FILE
+    if not saved.is_file():
+        raise TopawrError(
+            f"{folder} is not a training run.", f"Give resume= the folder that holds {RECIPE_FILE}."
+        )
+    fixed = [setting for setting in settings if not setting.startswith(_FREE_ON_RESUME)]
+    if fixed or recipe:
+        raise TopawrError(
+            f"A resumed run keeps its own recipe, so '{fixed[0] if fixed else recipe}' cannot apply.",
+            f"Leave it out, or start a new run from policy.path={folder}.",
+        )
+    return load_recipe(saved, settings)
+
+
+def _folders(folder: Path, recipe: Recipe) -> list[Path]:
+    return [folder, folder / "baseline"] if recipe.baseline else [folder]
+
+
+def _announce(sources: list[Source], recipe: Recipe) -> None:
+    for source in sources:
+        frames = sum(demo.episode.length for demo in source.demos)
+        dataset = source.dataset
+        note(
+            f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz"
+        )
+        if source.skipped:
+            warn(
+                f"Leaving out episodes {as_ranges(skip.episode for skip in source.skipped)}: {source.skipped[0].reason}"
+            )
+    tasks = list(dict.fromkeys(demo.episode.task for demo in sources[0].demos))
+    note(f"Task: {tasks[0]}" + (f" (and {len(tasks) - 1} more)" if len(tasks) > 1 else ""))
+    if recipe.task and not any(_same_task(recipe.task, task) for task in tasks):
+        warn(
+            f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...]."
+        )
+
+
+def _same_task(ours: str, theirs: str) -> bool:
+    """Wordings vary, so half of our words that carry meaning is enough."""
+    words = set(re.findall(r"\w{3,}", ours.lower())) - {"the", "and", "put", "into", "onto", "place", "pick"}
+    return 2 * sum(word in theirs.lower() for word in words) > len(words) - (len(words) > 2)

@@ -1,0 +1,61 @@
+"""Notes and progress bars. All go to stderr, so that stdout holds only the result."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit the program."""
+        self.quiet = True
+
+
+_console = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_LOG_INTERVAL_S = 30.0
+
+
+def note(message: str, style: str | None = None) -> None:
+    with suppress(OSError):  # a terminal that has hung up must not keep an arm from parking
+        _console.print(message, style=style)
+
+
+def warn(message: str) -> None:
+    note(f"Warning: {message}", "yellow")
+
+
+@contextmanager
+def quiet(silent: bool = True) -> Iterator[None]:
+    """Of several training processes, only one speaks."""
+    before, _console.quiet = _console.quiet, silent or _console.quiet
+    try:
+        yield
+    finally:
+        _console.quiet = before
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yield `advance(amount)`. In a log file, where no bar can move, it prints a line now and then."""
+    columns = (TextColumn(title), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(True, True))
+    started = logged = time.monotonic()
+    with Progress(*columns, console=_console, speed_estimate_period=600, refresh_per_second=2) as bar:
+        task = bar.add_task(title, total=total)
+
+        def advance(amount: float) -> None:
+            nonlocal logged
+            bar.advance(task, amount)
+            now, done = time.monotonic(), bar.tasks[0].completed / total
+            if not _console.is_terminal and now - logged > _LOG_INTERVAL_S and 0 < done < 1:
+                note(f"{title}: {done:.0%}, about {duration((now - started) * (1 - done) / done)} left")
+                logged = now
+
+        yield advance

@@ -1,0 +1,14 @@
+"""Chooses where torch computes."""
+
+import torch
+
+from topawr.errors import unknown_choice
+
+
+def choose_device(wanted: str | None = None) -> torch.device:
+    """The named device, else CUDA, MPS or the CPU, in that order."""
+    present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))] * torch.cuda.is_available()
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if wanted is not None and wanted not in present:
+        raise unknown_choice("or absent device", wanted, present)
+    return torch.device(wanted or present[0])

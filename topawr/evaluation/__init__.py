@@ -1,0 +1,1 @@
+"""Trials, judges and statistics."""

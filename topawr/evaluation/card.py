@@ -1,0 +1,131 @@
+"""What evaluation has to know about a policy's demonstrations, and LeRobot does not store.
+
+It travels with the checkpoint as `topawr.json`, which LeRobot ignores.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from topawr import joints
+from topawr.episodes.dataset import Dataset
+from topawr.episodes.demos import ACTION, STATE, Demo, feature_names
+from topawr.errors import TopawrError, first_line
+from topawr.files import write_json
+
+FORMAT_VERSION = 1
+CARD_FILE = "topawr.json"
+
+
+@dataclass(frozen=True)
+class Card:
+    task: str
+    # The stages short of success, in order.
+    rubric: list[str]
+    fps: float
+    joint_names: list[str]
+    # None until the values show them or the user states them.
+    units: joints.Units | None
+    # The demonstrations' median first pose, and each joint's top speed in units a second.
+    start_pose: list[float]
+    top_speed: list[float]
+    # The median demonstration's length.
+    seconds: float
+    simulated: bool
+    repo_id: str
+    root: str
+    # The label file, if the policy was weighted.
+    labels: str | None = None
+    # A demonstration's first frame for each camera, to check the rig against.
+    views: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False, compare=False)
+
+    def save(self, folder: Path) -> None:
+        content = {key: value for key, value in asdict(self).items() if key != "views"}
+        for camera, view in self.views.items():
+            _view_file(folder, camera).write_bytes(cv2.imencode(".png", view[..., ::-1])[1].tobytes())
+        write_json(
+            folder / CARD_FILE, {"format_version": FORMAT_VERSION, **content, "views": list(self.views)}
+        )
+
+
+def describe(
+    dataset: Dataset, demos: Sequence[Demo], rubric: Sequence[str] = (), units: joints.Units | None = None
+) -> Card:
+    names = feature_names(dataset, ACTION)
+    if joints.is_so_arm(names):
+        states = np.concatenate([demo.columns[STATE] for demo in demos])
+        evident = "degrees" if dataset.simulated else joints.evident_units(states)
+        if units and evident and units != evident:
+            raise TopawrError(
+                f"{dataset.repo_id} cannot be in -100..100: it is simulated, or has joint values beyond 100.",
+                "State degrees, or leave the units out.",
+            )
+        units = units or evident
+    steps = np.concatenate([np.abs(np.diff(demo.columns[ACTION], axis=0)) for demo in demos])
+    return Card(
+        task=Counter(demo.episode.task for demo in demos).most_common(1)[0][0],
+        rubric=list(rubric),
+        fps=dataset.fps,
+        joint_names=names,
+        units=units,
+        start_pose=np.median([demo.columns[STATE][0] for demo in demos], axis=0).tolist(),
+        # Not the maximum: one dropped frame or encoder glitch would set it.
+        top_speed=(np.quantile(steps, 0.999, axis=0) * dataset.fps).tolist(),
+        seconds=float(np.median([demo.episode.length for demo in demos])) / dataset.fps,
+        simulated=dataset.simulated,
+        repo_id=dataset.repo_id,
+        root=str(dataset.root.resolve()),
+        views={camera: footage.read([0])[0] for camera, footage in demos[0].footage.items()},
+    )
+
+
+def read_card(folder: Path) -> Card | None:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if content.pop("format_version") > FORMAT_VERSION:
+            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+        pictures = {camera: cv2.imread(str(_view_file(folder, camera))) for camera in content.pop("views")}
+        return Card(**content, views={key: x[..., ::-1] for key, x in pictures.items() if x is not None})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        remedy = "Delete it, and give --dataset so that it is made again."
+        raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
+
+
+def saved_steps(run: Path) -> list[Path]:
+    """A run's complete checkpoints, the oldest first."""
+    return sorted((f for f in run.glob("checkpoints/*") if f.name.isdigit()), key=lambda f: int(f.name))
+
+
+def checkpoint_folder(given: Path) -> Path:
+    """The folder with the weights, for a run, one of its checkpoints, or that folder itself."""
+    path = given.expanduser()
+    last = [step / "pretrained_model" for step in saved_steps(path)[-1:]]
+    for folder in (path, path / "pretrained_model", *last):
+        if (folder / "config.json").is_file():
+            return folder
+    raise TopawrError(
+        f"{given} holds no policy.",
+        "Give a training run's folder, or a checkpoint's pretrained_model folder.",
+    )
+
+
+def weights_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for file in sorted([*folder.glob("*.safetensors"), folder / "config.json"]):
+        with file.open("rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+def _view_file(folder: Path, camera: str) -> Path:
+    return folder / f"topawr.{camera}.png"

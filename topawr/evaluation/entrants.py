@@ -1,0 +1,141 @@
+"""Finds the policies to evaluate, and what is known about their demonstrations."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from topawr import joints, workspace
+from topawr.console import note, warn
+from topawr.episodes import choose
+from topawr.episodes.dataset import open_dataset
+from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.errors import TopawrError, first_line, unknown_choice
+from topawr.evaluation.card import Card, checkpoint_folder, describe, read_card
+from topawr.files import shown
+
+
+@dataclass(frozen=True)
+class Entrant:
+    # As the user gave it.
+    name: str
+    folder: Path
+    card: Card
+    # The height and width of each camera that it reads, and its other inputs.
+    cameras: dict[str, tuple[int, int]]
+    vectors: list[str]
+
+    def with_units(self, units: str) -> "Entrant":
+        """The statement is saved with the checkpoint, so it is asked for only once."""
+        if units not in joints.UNITS:
+            raise unknown_choice("--units", units, joints.UNITS)
+        if self.card.units not in (None, units):
+            raise TopawrError(
+                f"{self.name} is known to be in {self.card.units}, not {units}.",
+                f"Leave out --units. If that is wrong, correct it in {self.folder}/topawr.json.",
+            )
+        card = replace(self.card, units=cast(joints.Units, units))
+        if card != self.card:
+            _save(card, self.folder)
+        return replace(self, card=card)
+
+
+def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
+    folder = checkpoint_folder(path)
+    try:
+        features = json.loads((folder / "config.json").read_bytes())["input_features"]
+        cameras = {
+            key: (x["shape"][1], x["shape"][2]) for key, x in features.items() if x["type"] == "VISUAL"
+        }
+    except (ValueError, KeyError, TypeError) as error:
+        raise TopawrError(
+            f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy."
+        ) from error
+    card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
+    return Entrant(shown(path), folder, card, cameras, [key for key in features if key not in cameras])
+
+
+def latest_entrant(simulated: bool, on_an_arm: bool) -> Entrant:
+    """Simulated policies are never a default for a real arm."""
+    for entry in workspace.recent("policy"):
+        if entry.simulated == simulated:
+            try:
+                entrant = load_entrant(Path(entry.path))
+            except TopawrError:
+                continue
+            if not on_an_arm or entrant.vectors == [STATE]:
+                note(f"Using the latest policy here: {entrant.name}")
+                return entrant
+    kind = ("simulated" if simulated else "real") + (" camera" if on_an_arm else "")
+    raise TopawrError(
+        f"No policy was given, and none here was trained on {kind} data.",
+        "Give --policy DIR, or train one with `topawr train`.",
+    )
+
+
+def common_card(entrants: Sequence[Entrant]) -> Card:
+    """One start pose and one speed limit for all, or the operator could tell the policies apart."""
+    first = entrants[0]
+    for other in entrants[1:]:
+        for key in ("fps", "joint_names", "units", "simulated"):
+            if getattr(other.card, key) != getattr(first.card, key):
+                raise TopawrError(
+                    f"{first.name} and {other.name} differ in {key}, so they cannot take the same trials.",
+                    "Evaluate them one at a time.",
+                )
+        if other.card.task != first.card.task:
+            warn(f"{other.name} was trained for another task: '{other.card.task}'.")
+    cards = [entrant.card for entrant in entrants]
+    return replace(
+        first.card,
+        top_speed=np.max([card.top_speed for card in cards], axis=0).tolist(),
+        seconds=max(card.seconds for card in cards),
+        views={key: view for card in reversed(cards) for key, view in card.views.items()},
+    )
+
+
+def wanted_cameras(entrants: Sequence[Entrant]) -> dict[str, tuple[int, int] | None]:
+    wanted: dict[str, tuple[int, int] | None] = {}
+    for entrant in entrants:
+        for key, size in entrant.cameras.items():
+            if wanted.setdefault(key, size) != size:
+                raise TopawrError(
+                    f"The policies want {key} at different sizes.", "Evaluate them one at a time."
+                )
+    return wanted
+
+
+def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> Card:
+    """For a checkpoint that LeRobot's own trainer made."""
+    try:
+        trained_on = (
+            {"repo_id": given}
+            if given
+            else json.loads((folder / "train_config.json").read_bytes())["dataset"]
+        )
+        profile = choose.dataset_profile(trained_on["repo_id"], trained_on.get("root"), latest=())
+        dataset = open_dataset(profile.repo_id, profile.root)
+    except (OSError, ValueError, KeyError, TopawrError) as error:
+        raise TopawrError(
+            f"{folder} was not trained by topawr, and its demonstrations cannot be opened: {first_line(error)}.",
+            "The start pose, rate and speed limit come from them. Give --dataset ID_OR_FOLDER.",
+        ) from error
+    demos, reasons = load_demos(dataset, dataset.episodes, [STATE, ACTION])
+    if not demos:
+        raise choose.nothing_usable(dataset, reasons)
+    with_video, _ = load_demos(
+        dataset, [demos[0].episode], [STATE, ACTION, *set(cameras) & set(dataset.cameras)]
+    )
+    card = describe(dataset, [*with_video, *demos[len(with_video) :]])
+    _save(card, folder)
+    return card
+
+
+def _save(card: Card, folder: Path) -> None:
+    try:
+        card.save(folder)
+    except OSError as error:
+        warn(f"Cannot write topawr.json in {folder} ({error.strerror}), so it will not be remembered.")

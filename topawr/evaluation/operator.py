@@ -1,0 +1,106 @@
+"""The person beside the arm: single keys at a terminal, or else lines on standard input."""
+
+import os
+import select
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from topawr.console import note
+from topawr.errors import TopawrError
+from topawr.evaluation.station import Outcome
+from topawr.hardware.faults import Stop, interrupted
+
+_POLL_S = 0.05
+_WORDS = {"success": "s", "yes": "s", "y": "s", "failure": "f", "fail": "f", "no": "f", "n": "f", "redo": "r"}
+
+type Idle = Callable[[], object]
+
+
+class Operator:
+    def __init__(self, yes: bool) -> None:
+        """`yes` answers the questions that ask for consent. It never states a fact."""
+        self._yes = yes
+        try:
+            self._input: int | None = sys.stdin.fileno()
+        except (AttributeError, ValueError, OSError):
+            self._input = None
+        self.present = self._input is not None and os.isatty(self._input)
+        self._saved: list[Any] | None = None
+        self._unread = b""
+
+    def __enter__(self) -> "Operator":
+        if self.present and self._input is not None:
+            import tty
+
+            self._saved = tty.setcbreak(self._input)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._saved and self._input is not None:
+            import termios
+
+            with suppress(termios.error):  # the terminal is gone
+                termios.tcsetattr(self._input, termios.TCSANOW, self._saved)
+
+    def agrees(self, question: str) -> bool:
+        return self._yes or (self.present and self.choose(f"{question} [y/n]", {"y": True, "n": False}))
+
+    def choose[T](self, prompt: str, choices: Mapping[str, T], idle: Idle = lambda: None) -> T:
+        """At a terminal only. Keys pressed before the prompt never answer it."""
+        while self._read(0):
+            pass
+        note(prompt)
+        while True:
+            idle()
+            key = self._read(_POLL_S)[:1].decode(errors="ignore").lower().replace("\r", "\n")
+            if key in choices:
+                return choices[key]
+
+    def pressed(self) -> bool:
+        return self.present and bool(self._read(0))
+
+    def outcome(self, rubric: Sequence[str], idle: Idle) -> Outcome | None:
+        """None asks for a redo."""
+        choices: dict[str, Outcome | None] = {"s": Outcome(True, len(rubric)), "f": Outcome(False), "r": None}
+        choices |= {str(stage): Outcome(False, stage) for stage in range(len(rubric) + 1)}
+        choices |= {word: choices[key] for word, key in _WORDS.items()}
+        stages = "".join(f"  [{number}] {stage}" for number, stage in enumerate(rubric, 1))
+        prompt = f"Outcome?  [s] success  [f] failure{stages}  [r] redo"
+        if self.present:
+            return self.choose(prompt, choices, idle)
+        note(prompt)
+        line = self._line(idle)
+        if line not in choices:
+            remedy = f"Give one a line: success, failure, redo, or a stage from 0 to {len(rubric)}."
+            raise Stop(f"'{line}' is not an outcome.", remedy, "park")
+        return choices[line]
+
+    def require_presence(self) -> None:
+        if not (self.present or self._yes):
+            raise TopawrError(
+                "There is no terminal in which to ask before the arm moves.",
+                "Run it in a terminal, or add --yes and give outcomes on standard input, one a line, or a --judge.",
+            )
+
+    def _line(self, idle: Idle) -> str:
+        while b"\n" not in self._unread.lstrip():
+            idle()
+            try:
+                self._unread += self._read(_POLL_S)
+            except Stop:
+                if not self._unread.strip():
+                    raise
+                self._unread += b"\n"  # the last line had no ending
+        line, _, self._unread = self._unread.lstrip().partition(b"\n")
+        return line.decode("utf-8-sig", errors="replace").strip().lower()
+
+    def _read(self, seconds: float) -> bytes:
+        """What arrives within `seconds`."""
+        with suppress(OSError):
+            if self._input is not None and not select.select([self._input], [], [], seconds)[0]:
+                return b""
+            if self._input is not None and (data := os.read(self._input, 4096)):
+                return data
+        raise interrupted("The input was closed.")

@@ -1,0 +1,189 @@
+"""The plan that is fixed before the first trial, and the log of the trials."""
+
+import hashlib
+import json
+import os
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from topawr.console import note, warn
+from topawr.errors import TopawrError, first_line
+from topawr.files import require_empty, shown, write_json
+from topawr.workspace import OUTPUTS
+
+FORMAT_VERSION = 1
+PLAN_FILE, TRIALS_FILE = "plan.json", "trials.jsonl"
+# Deleted to make room when the disk fills up.
+_RESERVE_FILE, _RESERVE_BYTES = ".reserve", 256 * 1024
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What must stay the same for trials to count together."""
+
+    robot: str
+    # A hash of each policy's weights.
+    policies: list[str]
+    judge: str
+    rubric: list[str]
+    time_limit: float
+    # Of the simulated starting positions.
+    seed: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    conditions: Conditions
+    # For each policy. Under the sequential test it is the most that will be run.
+    trials: int
+    sequential: bool
+    # For each starting position, the order in which the policies take it.
+    order: list[list[int]]
+    # Where the policies were, for the reader.
+    paths: list[str]
+
+    def extended(self, trials: int) -> "Plan":
+        policies = range(len(self.conditions.policies))
+        shuffler = random.SystemRandom()  # so that nobody at the arm can know the order
+        more = [shuffler.sample(policies, len(policies)) for _ in range(trials - len(self.order))]
+        return replace(self, trials=trials, order=self.order + more)
+
+
+@dataclass(frozen=True)
+class Trial:
+    position: int
+    policy: int
+    # A "repeat" is not counted, and is run again.
+    outcome: Literal["success", "failure", "repeat"]
+    stage: int = 0
+    seconds: float = 0.0
+    ticks: int = 0
+    clamped_ticks: int = 0
+    missed_ticks: int = 0
+    # Why it was cut short, or repeated.
+    cause: str | None = None
+    vlm_success: bool | None = None
+
+    def credit(self, rubric: Sequence[str]) -> float:
+        """The paper's partial credit: success is the rubric's last stage, and each stage is worth the same."""
+        return 1.0 if self.outcome == "success" else self.stage / (len(rubric) + 1)
+
+
+class Log:
+    """A folder with a plan and its trials."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.folder = folder
+        self.plan = plan
+        self.trials = _read_trials(folder / TRIALS_FILE)
+        # False once a trial could not be written.
+        self.intact = True
+
+    def save_plan(self) -> None:
+        try:
+            write_json(self.folder / PLAN_FILE, {"format_version": FORMAT_VERSION, **asdict(self.plan)})
+            (self.folder / _RESERVE_FILE).write_bytes(os.urandom(_RESERVE_BYTES))
+        except OSError as error:
+            raise TopawrError(
+                f"Cannot write in {self.folder}: {error.strerror}.", "Give another --out."
+            ) from error
+
+    def remaining(self) -> list[tuple[int, int]]:
+        """Starting positions and policies, in the planned order."""
+        done = {(trial.position, trial.policy) for trial in self.trials if trial.outcome != "repeat"}
+        planned = [
+            (n, policy) for n, order in enumerate(self.plan.order[: self.plan.trials]) for policy in order
+        ]
+        return [slot for slot in planned if slot not in done]
+
+    def add(self, trial: Trial) -> None:
+        """On disk before it returns. It never raises: the arm may be waiting to be parked."""
+        self.trials.append(trial)
+        line = json.dumps(asdict(trial))
+        for _ in range(2):
+            with suppress(OSError), (self.folder / TRIALS_FILE).open("ab+", buffering=0) as file:
+                file.seek(max(0, file.tell() - 1))
+                data = (b"" if file.read(1) in (b"", b"\n") else b"\n") + f"{line}\n".encode()
+                if file.write(data) == len(data):
+                    os.fsync(file.fileno())
+                    return
+            with suppress(OSError):
+                (self.folder / _RESERVE_FILE).unlink()
+        self.intact = False
+        warn(f"Cannot write to {self.folder / TRIALS_FILE}. Add this line to it by hand:\n{line}")
+
+
+def open_log(
+    conditions: Conditions, paths: Sequence[Path], trials: int, sequential: bool, out: Path | None
+) -> Log:
+    """Continue the plan in `out`, or else one here that fits; otherwise make a new one."""
+    folder = out or _default_folder(conditions, trials, sequential)
+    saved = _read_plan(folder)
+    if saved is None:
+        require_empty(folder, "--out")
+        return Log(
+            folder,
+            Plan(conditions, 0, sequential, [], [str(path.resolve()) for path in paths]).extended(trials),
+        )
+    if not _continues(saved, conditions, trials, sequential):
+        before, now = asdict(saved.conditions), asdict(conditions)
+        changed = [key for key in now if before[key] != now[key]]
+        raise TopawrError(
+            f"{folder} holds a plan with other {', '.join(changed)}."
+            if changed
+            else f"{folder} holds a {'sequential' if saved.sequential else 'fixed'} plan of {saved.trials} trials.",
+            "Give another --out."
+            if changed
+            else "Keep that count, raise it with --sequential, or give another --out.",
+        )
+    log = Log(folder, replace(saved, sequential=sequential).extended(trials))
+    note(
+        f"Continuing {shown(folder)}, which holds {len(log.trials)} trials. For new trials, give another --out."
+    )
+    return log
+
+
+def _continues(saved: Plan, conditions: Conditions, trials: int, sequential: bool) -> bool:
+    """Adding trials after a look at the result would break the fixed test."""
+    count_fits = trials >= saved.trials if sequential else trials == saved.trials and not saved.sequential
+    return saved.conditions == conditions and count_fits
+
+
+def _default_folder(conditions: Conditions, trials: int, sequential: bool) -> Path:
+    name = f"{conditions.robot}-{hashlib.sha256(repr(conditions).encode()).hexdigest()[:8]}"
+    folders = (OUTPUTS / "eval" / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    while (folder := next(folders)).exists():
+        saved = _read_plan(folder)
+        if saved and _continues(saved, conditions, trials, sequential):
+            break
+    return folder
+
+
+def _read_plan(folder: Path) -> Plan | None:
+    path = folder / PLAN_FILE
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if content.pop("format_version") > FORMAT_VERSION:
+            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+        return Plan(**content | {"conditions": Conditions(**content["conditions"])})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TopawrError(
+            f"{path} is damaged: {first_line(error)}.", "Restore it, or give another --out."
+        ) from error
+
+
+def _read_trials(path: Path) -> list[Trial]:
+    trials = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.is_file() else [], 1):
+        try:
+            trials += [Trial(**json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError):
+            warn(f"Line {number} of {path} is damaged, so that trial is not counted.")
+    return trials

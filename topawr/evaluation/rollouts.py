@@ -1,0 +1,103 @@
+"""Records trials as a LeRobot v3.0 dataset. It works in its own thread, and gives way to control."""
+
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topawr.console import warn
+from topawr.episodes.demos import ACTION, ENVIRONMENT
+from topawr.episodes.hub import folder_id
+from topawr.errors import first_line
+from topawr.evaluation.card import Card
+from topawr.evaluation.pilot import Observation
+from topawr.hardware.recorder import open_recording
+from topawr.joints import Pose
+from topawr.sim.world import ENVIRONMENT_NAMES
+
+# Both are 0 until an episode's last frame. The reward is the partial credit.
+SUCCESS, REWARD = "next.success", "next.reward"
+_BACKLOG_BYTES = 1.5e9
+
+
+class Rollouts:
+    def __init__(self, folder: Path, card: Card, robot_type: str) -> None:
+        self.folder = folder
+        self._card = card
+        self._robot_type = robot_type
+        self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
+        self._dataset: Any = None
+        self._broken = self._overrun = False
+        self._frames = 0
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def busy(self) -> bool:
+        return self._jobs.unfinished_tasks > 0
+
+    def add(self, observation: Observation, action: Pose) -> None:
+        self._overrun |= self._jobs.qsize() * sum(x.nbytes for x in observation.values()) > _BACKLOG_BYTES
+        if not self._overrun:
+            self._frames += 1
+            self._jobs.put(lambda: self._add(observation, action))
+
+    def keep(self, success: bool, credit: float) -> None:
+        if self._overrun:
+            warn("The video encoder fell too far behind, so this trial counts but is not recorded.")
+        whole = not self._overrun and self._frames > 1
+        self._end((lambda: self._save(success, credit)) if whole else self._clear)
+
+    def discard(self) -> None:
+        self._end(self._clear)
+
+    def close(self) -> None:
+        self.discard()
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _end(self, job: Callable[[], None]) -> None:
+        self._overrun, self._frames = False, 0
+        self._jobs.put(job)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            try:
+                if not self._broken:
+                    job()
+            except Exception as error:  # a full disk, or anything else: the trials matter more
+                self._broken = True
+                warn(f"Recording has stopped ({first_line(error)}). The trials go on, and still count.")
+                with suppress(Exception):
+                    self._clear()
+            self._jobs.task_done()
+
+    def _add(self, observation: Observation, action: Pose) -> None:
+        if self._dataset is None:
+            cameras = {key: (x.shape[0], x.shape[1]) for key, x in observation.items() if x.ndim == 3}
+            vectors = {SUCCESS: ["success"], REWARD: ["reward"]}
+            vectors |= {ENVIRONMENT: list(ENVIRONMENT_NAMES)} if ENVIRONMENT in observation else {}
+            details = round(self._card.fps), self._robot_type, cameras, vectors
+            self._dataset = open_recording(folder_id(self.folder), self.folder, *details)
+        outcome = {key: np.zeros(1, np.float32) for key in (SUCCESS, REWARD)}
+        self._dataset.add_frame(
+            observation | outcome | {ACTION: action.astype(np.float32), "task": self._card.task}
+        )
+
+    def _save(self, success: bool, credit: float) -> None:
+        for key, value in ((SUCCESS, success), (REWARD, credit)):
+            self._dataset.writer.episode_buffer[key][-1][:] = value
+        self._dataset.save_episode()
+        # Parquet files are unreadable until they are closed, so a kill would otherwise lose every episode.
+        self._dataset.finalize()
+        self._dataset = None
+
+    def _clear(self) -> None:
+        dataset, self._dataset = self._dataset, None
+        if dataset is not None:
+            dataset.clear_episode_buffer()
+            dataset.finalize()

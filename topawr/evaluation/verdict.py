@@ -1,0 +1,139 @@
+"""What the trials show, and what they do not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from statistics import median
+from typing import Literal
+
+from topawr.evaluation import statistics
+from topawr.evaluation.plan import Log, Trial
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One policy's trials."""
+
+    policy: str
+    successes: int
+    trials: int
+    # The paper's partial credit, summed: 1 for a success, and a share for each stage short of it.
+    score: float
+    # 95%, of the success rate.
+    interval: tuple[float, float]
+    # The median time of a success.
+    seconds: float | None
+    ticks: int
+    clamped_ticks: int
+    missed_ticks: int
+    repeats: int
+
+    def summary(self) -> str:
+        low, high = self.interval
+        time = f", {self.seconds:.1f} s to finish" if self.seconds is not None else ""
+        return (
+            f"{self.policy}: {self.successes}/{self.trials} (95% interval {low:.0%} to {high:.0%}), "
+            f"score {self.score:.2f}{time}\n"
+            f"  {self.ticks} ticks: {self.clamped_ticks} clamped, {self.missed_ticks} missed; {self.repeats} repeats"
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first policy against another, on the starting positions that both took."""
+
+    policy: str
+    other: str
+    pairs: int
+    # Positions at which only the first succeeded, and only the other.
+    wins: int
+    losses: int
+    test: Literal["fixed", "sequential"]
+    # None until a fixed plan is complete.
+    p: float | None
+    verdict: Literal["better", "worse", "cannot_tell"]
+    trials_needed: int | None
+
+    def summary(self) -> str:
+        if self.p is None:
+            return "No verdict before all planned trials are done."
+        evidence = f"{self.wins} pairs to {self.losses}, {self.test} test, p = {self.p:.2g}"
+        if self.verdict != "cannot_tell":
+            return f"{self.policy} is {self.verdict} than {self.other} ({evidence})."
+        return (
+            f"{self.policy} against {self.other}: cannot tell yet: about {self.trials_needed} trials each are "
+            f"needed ({evidence})."
+        )
+
+
+def tally(log: Log, policy: int, name: str) -> Tally:
+    own = [trial for trial in log.trials if trial.policy == policy]
+    counted = [trial for trial in own if trial.outcome != "repeat"]
+    times = [trial.seconds for trial in counted if trial.outcome == "success"]
+    return Tally(
+        policy=name,
+        successes=len(times),
+        trials=len(counted),
+        score=sum(trial.credit(log.plan.conditions.rubric) for trial in counted),
+        interval=statistics.interval(len(times), len(counted)),
+        seconds=median(times) if times else None,
+        ticks=sum(trial.ticks for trial in own),
+        clamped_ticks=sum(trial.clamped_ticks for trial in own),
+        missed_ticks=sum(trial.missed_ticks for trial in own),
+        repeats=len(own) - len(counted),
+    )
+
+
+def compare(log: Log, names: Sequence[str]) -> list[Comparison]:
+    """The first policy against each of the others. They share the 5% of false alarms between them."""
+    alpha = statistics.ALPHA / max(1, len(names) - 1)
+    first = _successes(log.trials, 0)
+    comparisons = []
+    for number, name in enumerate(names[1:], 1):
+        other = _successes(log.trials, number)
+        pairs = [(first[position], other[position]) for position in sorted(first.keys() & other.keys())]
+        steps = [(int(one and not two), int(two and not one)) for one, two in pairs]
+        running = list(accumulate(steps, lambda a, b: (a[0] + b[0], a[1] + b[1]), initial=(0, 0)))
+        p = None
+        if log.plan.sequential:  # its verdict stands from the pair at which it was reached
+            reached = [n for n, counts in enumerate(running) if statistics.sequential_p(*counts) <= alpha]
+            running = running[: reached[0] + 1] if reached else running
+            p = statistics.sequential_p(*running[-1])
+        elif not log.remaining():
+            p = statistics.fixed_p(*running[-1])
+        wins, losses = running[-1]
+        decided = p is not None and p <= alpha
+        counts = sum(one for one, _ in pairs), sum(two for _, two in pairs)
+        comparisons.append(
+            Comparison(
+                policy=names[0],
+                other=name,
+                pairs=len(running) - 1,
+                wins=wins,
+                losses=losses,
+                test="sequential" if log.plan.sequential else "fixed",
+                p=p,
+                verdict="cannot_tell" if not decided else "better" if wins > losses else "worse",
+                trials_needed=None if decided else statistics.trials_needed(*counts, len(pairs), alpha),
+            )
+        )
+    return comparisons
+
+
+def is_settled(log: Log) -> bool:
+    """Whether a sequential plan has its verdicts, and so needs no more trials."""
+    if not log.plan.sequential:
+        return False
+    return all(comparison.verdict != "cannot_tell" for comparison in compare(log, log.plan.paths))
+
+
+def vlm_agreement(log: Log) -> tuple[int, int]:
+    """In how many trials the VLM's opinion was the outcome, and of how many."""
+    both = [trial for trial in log.trials if trial.vlm_success is not None and trial.outcome != "repeat"]
+    return sum(trial.vlm_success == (trial.outcome == "success") for trial in both), len(both)
+
+
+def _successes(trials: Sequence[Trial], policy: int) -> dict[int, bool]:
+    return {
+        t.position: t.outcome == "success" for t in trials if t.policy == policy and t.outcome != "repeat"
+    }

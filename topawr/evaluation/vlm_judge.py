@@ -1,0 +1,90 @@
+"""A VLM's opinion of whether a trial succeeded.
+
+Scores are offset from task to task, so the threshold is fitted on the task's own labelled demonstrations:
+midway between what they have gained by their end and by their middle, when the task is not yet done.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topawr.console import warn
+from topawr.errors import TopawrError
+from topawr.evaluation.card import Card
+from topawr.labels.file import Labels, label_path, read_labels
+from topawr.labels.measurement import Measurement
+from topawr.rewards import topreward
+from topawr.rewards.progress import progress_curves
+from topawr.rewards.signal import check_signal
+from topawr.weighting.advantage import Curve
+
+
+def fit_threshold(demonstrations: list[Curve]) -> float:
+    """Medians, because some demonstrations fail."""
+    done = np.median([curve.final_gain for curve in demonstrations])
+    halfway = np.median([curve.earned[len(curve.earned) // 2] - curve.earned[0] for curve in demonstrations])
+    if not done > halfway:
+        raise TopawrError(
+            "The VLM scores the demonstrations no higher at their end than halfway, so it cannot judge.",
+            "Relabel with a stronger model, or judge the trials yourself.",
+        )
+    return float(done + halfway) / 2
+
+
+class VlmJudge:
+    def __init__(self, card: Card, device: str | None) -> None:
+        from topawr.vlm.loading import find_model
+
+        self._labels = _vlm_labels(card)
+        settings = self._labels.settings
+        self.camera, self.model = settings.camera, settings.model
+        self._task = settings.task_of(card.task)
+        self._fps = card.fps
+        self._demonstrations = [m for m in self._labels.measurements.values() if m.task == self._task]
+        fit_threshold(progress_curves(self._demonstrations, self._labels.progress_from))
+        signal = check_signal(self._demonstrations, self._labels.progress_from)
+        if signal.verdict != "follows_task":
+            warn(f"The judge did not pass the signal check ({signal.verdict}). {signal.meaning}")
+        self._engine = find_model(settings.model, device).load(settings.frame_size)
+        self._stride = max(1, round(card.fps / settings.sample_fps))
+        self._frames: dict[int, NDArray[np.uint8]] = {}
+
+    def watch(self, tick: int, picture: NDArray[np.uint8]) -> None:
+        """Keeps the sampled frames of the present trial, and its last."""
+        if tick == 0:
+            self._frames.clear()
+        elif len(self._frames) > 1:
+            before, last = list(self._frames)[-2:]
+            if last // self._stride == before // self._stride:
+                del self._frames[last]
+        self._frames[tick] = picture
+
+    def opinion(self) -> bool:
+        ticks = np.array(list(self._frames))
+        limit = self._engine.max_frames(*self._frames[0].shape[:2])
+        ticks = ticks[topreward.sample_frames(ticks / self._fps, self._labels.settings.sample_fps, limit)]
+        frames = np.stack([self._frames[tick] for tick in ticks])
+        lasts, values = topreward.measure_frames(self._engine, frames, ticks / self._fps, self._task)
+        trial = Measurement("", self._task, ticks[-1] + 1, ticks[lasts], values)
+        *demonstrations, curve = progress_curves([*self._demonstrations, trial], self._labels.progress_from)
+        return curve.final_gain >= fit_threshold(demonstrations)
+
+
+def _vlm_labels(card: Card) -> Labels:
+    files = [
+        *([Path(card.labels)] if card.labels else []),
+        *sorted(label_path(Path(card.root)).parent.glob("*.parquet")),
+    ]
+    for file in files:
+        try:
+            labels = read_labels(file)
+        except TopawrError:  # another program's scores
+            continue
+        tasks = {measurement.task for measurement in labels.measurements.values()}
+        if labels.settings.reward == "topreward" and labels.settings.task_of(card.task) in tasks:
+            return labels
+    raise TopawrError(
+        "The VLM judge takes its model and its threshold from the demonstrations' labels, and there are none.",
+        f"Run `topawr relabel --repo-id {card.root}` first.",
+    )

@@ -1,0 +1,1 @@
+"""The guarded arm, its rig profile, and the checks before it moves."""

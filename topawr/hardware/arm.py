@@ -1,0 +1,180 @@
+"""LeRobot's follower arm, with every goal guarded. Body joints are in degrees, the gripper in percent."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+from lerobot.motors import MotorCalibration
+from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
+
+from topawr.hardware.calibration import Calibration
+from topawr.hardware.faults import Stop
+from topawr.hardware.guard import Guard, Limits
+from topawr.hardware.ticker import Ticker
+from topawr.joints import GRIPPER, JOINTS, KEYS, Pose
+
+_RETRIES = 2
+# Each of these reads costs the bus about a millisecond, so they are not made on every tick.
+_ALARM_INTERVAL_S, _TEMPERATURE_INTERVAL_S = 0.1, 1.0
+# Degrees. Poses this close are the same place on a path.
+_SAME_PLACE = 3.0
+_SETTLE_S = 0.4
+
+
+class Arm:
+    def __init__(self, port: str, calibration: Calibration, limits: Limits, speeds: Pose, fps: float) -> None:
+        # LeRobot would cut the torque on any disconnect, even when the object is collected.
+        config = SO100FollowerConfig(
+            port=port, use_degrees=True, disable_torque_on_disconnect=False, num_read_retries=_RETRIES
+        )
+        self._robot = SO100Follower(config)
+        self._bus = self._robot.bus
+        self._bus.calibration = {
+            joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()
+        }
+        self._scale = calibration.scale()
+        self._limits = limits
+        self._speeds = speeds
+        self._fps = fps
+        self._sent_at = self._alarms_at = self._temperatures_at = 0.0
+        # The way here from where the arm was connected, with its loops cut out.
+        self._path = np.empty((0, len(JOINTS)))
+        self._guard: Guard | None = None
+
+    @property
+    def engaged(self) -> bool:
+        """Whether a goal has been written, so that the servos may be holding the arm up."""
+        return self._guard is not None
+
+    @property
+    def guard(self) -> Guard:
+        assert self._guard, "not connected"
+        return self._guard
+
+    def connect(self) -> None:
+        """Take hold where the arm is. The stock `connect` would drop an arm that is holding a pose."""
+        with _on_the_bus():
+            _retried(self._bus.connect)
+            pose, holding = self._read("Present_Position"), self._read("Torque_Enable") > 0
+            # A holding joint sags below its goal; replacing that goal with its position would sag it again.
+            goal = self._read("Goal_Position")
+            start = np.where(holding & (np.abs(goal - pose) < 2 * _SAME_PLACE), goal, pose)
+            low, high = self._scale.from_steps(self._scale.low), self._scale.from_steps(self._scale.high)
+            self._guard = Guard(low, high, self._speeds, self._limits, start)
+            self._path = self.guard.goal[None]
+            for joint, value in zip(JOINTS, self._rounded_goal(), strict=True):
+                self._bus.write(
+                    "Goal_Position", joint, value, num_retry=_RETRIES
+                )  # acknowledged, unlike a sync
+            if holding.any():
+                self._bus.enable_torque(num_retry=_RETRIES)
+            else:
+                _retried(self._robot.configure)
+        self._sent_at = time.monotonic()
+
+    def sense(self) -> Pose:
+        """The present pose. Raises `Stop` for a lost servo, an alarm, heat or a lasting tracking error."""
+        now = time.monotonic()
+        with _on_the_bus():
+            observation = self._robot.get_observation()
+            pose = np.array([observation[key] for key in KEYS])
+            if now - self._alarms_at >= _ALARM_INTERVAL_S:
+                self._alarms_at = now
+                self.guard.watch_alarms(self._read("Status").astype(int).tolist(), pose)
+            elif now - self._temperatures_at >= _TEMPERATURE_INTERVAL_S:
+                self._temperatures_at = now
+                self.guard.watch_temperatures(self._read("Present_Temperature").astype(int).tolist())
+        self.guard.watch_tracking(pose, now)
+        return pose
+
+    def command(self, goal: Pose) -> bool:
+        """Send as much of `goal` as the limits allow. Returns whether it was clamped."""
+        now = time.monotonic()
+        clamped = self.guard.limit(goal, min(now - self._sent_at, 1 / self._fps))
+        self._sent_at = now
+        with _on_the_bus():
+            self._robot.send_action(dict(zip(KEYS, self._rounded_goal(), strict=True)))
+        visited = np.flatnonzero(np.abs(self._path - self.guard.goal)[:, :GRIPPER].max(axis=1) < _SAME_PLACE)
+        self._path = (
+            self._path[: visited[0] + 1] if len(visited) else np.vstack([self._path, self.guard.goal])
+        )
+        return clamped
+
+    def move(self, waypoints: Sequence[Pose], each_tick: Callable[[], object]) -> None:
+        """Go slowly through the waypoints, and let the arm settle."""
+        points = np.vstack([self.guard.goal, *waypoints])
+        speeds = np.minimum(self._speeds, self._limits.slow_speed)
+        arrivals = np.cumsum([0, *(np.abs(np.diff(points, axis=0)) / speeds).max(axis=1)])
+        ticker = Ticker(self._fps)
+        for moment in np.arange(0, arrivals[-1] + _SETTLE_S, ticker.period):
+            each_tick()
+            self.command(np.array([np.interp(moment, arrivals, joint) for joint in points.T]))
+            ticker.wait()
+
+    def park(self, rest: Pose, each_tick: Callable[[], object]) -> None:
+        """Back along the way it came, which is known to be clear, then to rest. The grip stays as it is."""
+
+        def watch() -> None:
+            each_tick()
+            try:
+                self.sense()
+            except Stop as stop:
+                if stop.response == "hold":  # heat or a low voltage is why it is parking
+                    raise
+
+        grip = self.guard.goal[GRIPPER]
+        self.move([np.append(pose[:GRIPPER], grip) for pose in (*self._path[::-1], rest)], watch)
+
+    def stop_pushing(self) -> None:
+        """Bring each body joint's goal to where it stands. It never raises: a mute servo keeps its goal."""
+        goal = self.guard.goal.copy()
+        for index, joint in enumerate(JOINTS[:GRIPPER]):
+            with suppress(ConnectionError, RuntimeError):
+                position = self._bus.read("Present_Position", joint, num_retry=1)
+                if abs(position - goal[index]) > _SAME_PLACE:  # less is only sag
+                    goal[index] = position
+        ticker = Ticker(self._fps)
+        ticks = np.ceil((np.abs(goal - self.guard.goal) / self._speeds).max() * self._fps)
+        with suppress(Stop):
+            for _ in range(int(ticks) + 1):
+                self.command(goal)
+                ticker.wait()
+
+    def release(self) -> bool:
+        """Switch the torque off. Returns whether every servo confirmed it."""
+        try:
+            self._bus.disable_torque(num_retry=_RETRIES)
+        except (OSError, RuntimeError):
+            return False
+        return True
+
+    def close(self) -> None:
+        """Leaves the torque as it is."""
+        self._bus.disconnect(disable_torque=False)
+
+    def _read(self, register: str) -> Pose:
+        return np.array(list(self._bus.sync_read(register, num_retry=_RETRIES).values()), float)
+
+    def _rounded_goal(self) -> list[float]:
+        """The driver truncates to whole steps, which at the range's lower end could fall one step outside."""
+        return (self.guard.goal + 0.5 / self._scale.steps_per_unit).tolist()
+
+
+@contextmanager
+def _on_the_bus() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        raise Stop(
+            "A servo does not answer.", "Check the power, the USB cable and the servo cables.", "hold"
+        ) from error
+
+
+def _retried(step: Callable[[], object]) -> None:
+    """LeRobot's handshake and set-up give up at the first lost packet."""
+    for _ in range(_RETRIES):
+        with suppress(ConnectionError, RuntimeError):
+            step()
+            return
+    step()

@@ -1,0 +1,124 @@
+"""Finds the arm's calibration among LeRobot's files, and keeps its rest pose."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from topawr.episodes.hub import lerobot_home
+from topawr.errors import TopawrError, first_line
+from topawr.files import write_json
+from topawr.hardware.profile import Rig
+from topawr.hardware.survey import Servo
+from topawr.joints import JOINTS, Pose, Scale, Units
+
+_FOLLOWER_FOLDERS = ("so_follower", "so100_follower", "so101_follower")
+_IN_THE_SERVO = ("homing_offset", "range_min", "range_max")
+_CALIBRATE = "Run `lerobot-calibrate --robot.type=so101_follower --robot.port=PORT --robot.id=NAME`."
+
+
+@dataclass(frozen=True)
+class Calibration:
+    path: Path
+    # LeRobot's fields, by joint.
+    joints: dict[str, dict[str, int]]
+
+    def scale(self, units: Units = "degrees") -> Scale:
+        return Scale.of(self.joints, units)
+
+    def differences(self, servos: Mapping[str, Servo]) -> list[str]:
+        return [
+            f"{joint}'s {key} is {getattr(servo, key)} in the servo and {self.joints[joint][key]} in the file"
+            for joint, servo in servos.items()
+            for key in _IN_THE_SERVO
+            if getattr(servo, key) != self.joints[joint][key]
+        ]
+
+    def rest_pose(self) -> Pose | None:
+        with suppress(OSError, ValueError, KeyError):  # absent or damaged: it is recorded again
+            return np.array([json.loads(self._rest_file.read_text())["degrees"][joint] for joint in JOINTS])
+        return None
+
+    def save_rest_pose(self, pose: Pose) -> None:
+        write_json(self._rest_file, {"degrees": dict(zip(JOINTS, pose.round(2).tolist(), strict=True))})
+
+    @property
+    def _rest_file(self) -> Path:
+        """Named by the calibration's content: a new calibration moves every joint's zero."""
+        digest = hashlib.sha256(json.dumps(self.joints, sort_keys=True).encode()).hexdigest()[:16]
+        return _root() / "topawr" / f"rest-{digest}.json"
+
+
+def read_calibration(path: Path) -> Calibration:
+    """A follower's calibration, in LeRobot's present format."""
+    calibration = _read(path)
+    if "teleoperators" in path.parts or "leader" in f"{path.parent.name}/{path.stem}".lower():
+        remedy = "Give the follower's, from LeRobot's calibration/robots folder."
+        raise TopawrError(f"{path} is a leader arm's calibration.", remedy)
+    return calibration
+
+
+def find_calibration(rig: Rig, servos: Mapping[str, Servo]) -> Calibration:
+    """The profile's file, or else the follower's file that holds what the servos hold."""
+    files = [file for folder in _FOLLOWER_FOLDERS for file in sorted(_root().glob(f"robots/{folder}/*.json"))]
+    if rig.calibration:
+        files = [Path(rig.calibration)]
+    elif rig.id:
+        files = [file for file in files if file.stem == rig.id]
+    faults = []
+    for file in files:
+        try:
+            calibration = read_calibration(file)
+        except TopawrError as error:
+            faults.append(error)
+            continue
+        differences = calibration.differences(servos)
+        if not differences:
+            return calibration
+        remedy = (
+            f"It is another arm's, or this one was calibrated since. Name the right file, or: {_CALIBRATE}"
+        )
+        faults.append(TopawrError(f"The servos do not match {file}: {differences[0]}.", remedy))
+    for leader in _leaders():
+        if not leader.differences(servos):
+            cause = f"This is the leader arm's port: its servos match {leader.path}."
+            raise TopawrError(cause, "Give the follower's port with --port.")
+    if len(faults) == 1:
+        raise faults[0]
+    which = f"named {rig.id}" if rig.id and not faults else "that matches these servos"
+    raise TopawrError(f"{_root() / 'robots'} has no calibration {which}.", _CALIBRATE)
+
+
+def _root() -> Path:
+    return Path(os.environ.get("HF_LEROBOT_CALIBRATION", lerobot_home() / "calibration")).expanduser()
+
+
+def _leaders() -> Iterator[Calibration]:
+    for file in sorted(_root().glob("teleoperators/*/*.json")):
+        with suppress(TopawrError):
+            yield _read(file)
+
+
+def _read(path: Path) -> Calibration:
+    try:
+        content = json.loads(path.read_bytes())
+        if "motor_names" in content:
+            cause = (
+                f"{path} is in LeRobot's old calibration format (before June 2025), which has another zero."
+            )
+            raise TopawrError(cause, _CALIBRATE)
+        joints = {
+            j: {key: int(content[j][key]) for key in ("id", "drive_mode", *_IN_THE_SERVO)} for j in JOINTS
+        }
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        detail = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise TopawrError(f"Cannot read the calibration {path}: {detail}.", _CALIBRATE) from error
+    for number, (joint, entry) in enumerate(joints.items(), 1):
+        if entry["id"] != number or entry["drive_mode"] or not entry["range_min"] < entry["range_max"]:
+            raise TopawrError(f"In {path}, {joint} has no range, another id, or is inverted.", _CALIBRATE)
+    return Calibration(path, joints)

@@ -1,0 +1,97 @@
+"""The rig's cameras, through LeRobot's classes, under the names that a policy knows them by."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import draccus
+import numpy as np
+from lerobot.cameras import Camera, CameraConfig, make_cameras_from_configs, opencv, realsense, zmq
+from numpy.typing import NDArray
+
+from topawr.console import note
+from topawr.episodes.choose import short_name
+from topawr.errors import TopawrError, first_line, unknown_choice
+from topawr.hardware.faults import Stop
+from topawr.hardware.profile import Rig
+
+_CONFIGS: dict[str, type[CameraConfig]] = {
+    "opencv": opencv.OpenCVCameraConfig,
+    "intelrealsense": realsense.RealSenseCameraConfig,
+    "zmq": zmq.ZMQCameraConfig,
+}
+# Out of 255: a covered lens shows only its sensor's noise.
+_BLACK = 12
+_MAX_AGE_MS = 500
+
+# Height and width, by the policy's feature name. None: any size.
+type Wanted = Mapping[str, tuple[int, int] | None]
+
+
+def camera_settings(rig: Rig, wanted: Wanted, mapping: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """`mapping` sends a policy's camera to one of the rig's, an OpenCV index, or a device's path."""
+    names = [short_name(key) for key in wanted]
+    for name in mapping:
+        if name not in names:
+            raise unknown_choice("camera of the policy", name, names)
+    result = {}
+    for number, (name, (key, size)) in enumerate(zip(names, wanted.items(), strict=True)):
+        source = mapping.get(name, name)
+        if source in rig.cameras:
+            listed = rig.cameras[source]
+            settings = dict(listed) if isinstance(listed, Mapping) else {"index_or_path": listed}
+        elif name in mapping and (source.isdigit() or "/" in source):
+            settings = {"index_or_path": int(source) if source.isdigit() else source}
+        elif not rig.cameras and name not in mapping:
+            note(
+                f"The rig profile lists no cameras, so '{name}' is OpenCV's {number}. Change it: --camera {name}=N"
+            )
+            settings = {"index_or_path": number}
+        else:
+            raise TopawrError(
+                f"The policy needs the camera '{name}', and the rig has no '{source}'.",
+                f"Add --camera {name}=SOURCE, with an OpenCV index or one of: {', '.join(rig.cameras) or 'none'}.",
+            )
+        result[key] = {"type": "opencv"} | ({"height": size[0], "width": size[1]} if size else {}) | settings
+    return result
+
+
+@contextmanager
+def opened(key: str, settings: Mapping[str, Any], size: tuple[int, int] | None) -> Iterator[Camera]:
+    """A connected camera whose picture has the wanted size and is not black."""
+    name, options = short_name(key), dict(settings)
+    kind = options.pop("type")
+    if kind not in _CONFIGS:
+        raise unknown_choice("camera type", kind, _CONFIGS)
+    try:
+        camera = make_cameras_from_configs({name: draccus.decode(_CONFIGS[kind], options)})[name]
+        camera.connect()
+    except Exception as error:  # each of LeRobot's backends raises its own kinds
+        remedy = f"Check its cable and settings. `lerobot-find-cameras` lists cameras; choose with --camera {name}=N."
+        raise TopawrError(f"Cannot open the camera '{name}': {first_line(error)}.", remedy) from error
+    try:
+        try:
+            picture = read(key, camera)
+        except Stop as stop:
+            raise TopawrError(stop.cause, stop.remedy) from stop
+        if size and picture.shape[:2] != size:
+            raise TopawrError(
+                f"The camera '{name}' gives {picture.shape[1]}×{picture.shape[0]}, "
+                f"but the policy was trained on {size[1]}×{size[0]}.",
+                "Set that width and height in the rig profile, or map another camera with --camera.",
+            )
+        if np.quantile(picture, 0.99) < _BLACK:
+            raise TopawrError(
+                f"The camera '{name}' shows only black.", "Uncover its lens, or switch on a light."
+            )
+        yield camera
+    finally:
+        with suppress(Exception):  # it may be dead already
+            camera.disconnect()
+
+
+def read(key: str, camera: Camera) -> NDArray[np.uint8]:
+    try:
+        return camera.read_latest(max_age_ms=_MAX_AGE_MS)
+    except (OSError, RuntimeError) as error:
+        raise Stop(f"The camera '{short_name(key)}' stopped.", "Check its cable.", "park") from error

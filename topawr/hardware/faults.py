@@ -1,0 +1,21 @@
+"""The reasons for which an arm stops, and what it does then."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(eq=False)
+class Stop(Exception):
+    cause: str
+    remedy: str
+    # "park" retraces the path and lets go. "hold" is for when moving at all may do harm.
+    response: Literal["park", "hold"]
+    # A stop that the policy caused fails the trial. After any other, the trial is repeated.
+    by_policy: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+def interrupted(cause: str) -> Stop:
+    return Stop(cause, "", "park")

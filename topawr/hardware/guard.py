@@ -1,0 +1,101 @@
+"""What stands between a policy and the servos. Body joints are in degrees, the gripper in percent."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from topawr.errors import TopawrError
+from topawr.hardware.faults import Stop
+from topawr.joints import GRIPPER, JOINTS, Pose
+
+# Bits of an STS3215's alarm register.
+VOLTAGE, SENSOR, OVERHEAT, OVERCURRENT, OVERLOAD = 1, 2, 4, 8, 32
+ALARMS = {
+    VOLTAGE: "voltage",
+    SENSOR: "angle sensor",
+    OVERHEAT: "overheat",
+    OVERCURRENT: "overcurrent",
+    OVERLOAD: "overload",
+}
+# How far past its position an overloaded gripper may still be told to close, in percent.
+_EASED_GRIP = 1.5
+
+
+@dataclass
+class Limits:
+    # A joint may go this many times as fast as it did in the demonstrations...
+    speed_factor: float = 1.25
+    # ...but always this fast, and never faster than that, in degrees a second.
+    min_speed: float = 30.0
+    max_speed: float = 240.0
+    # For homing and parking.
+    slow_speed: float = 40.0
+    # A body joint that stays this many degrees from its goal for this long has met something.
+    tracking_error: float = 20.0
+    tracking_seconds: float = 0.75
+    # Celsius. The servos cut their own torque at 70, which would drop the arm.
+    max_temperature: float = 62.0
+
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            if not 0 < value < np.inf:
+                raise TopawrError(f"limits.{key} is {value}.", "Give a number above 0.")
+
+    def speeds(self, demonstrated: Pose) -> Pose:
+        return np.minimum(np.maximum(demonstrated * self.speed_factor, self.min_speed), self.max_speed)
+
+
+class Guard:
+    """Keeps every goal within the range and the speed limit, and watches how the servos follow."""
+
+    def __init__(self, low: Pose, high: Pose, speeds: Pose, limits: Limits, goal: Pose) -> None:
+        self._low, self._high = low, high
+        self.speeds = speeds
+        self._limits = limits
+        # The last goal that was let through.
+        self.goal = goal.clip(low, high)
+        self._grip_floor = -np.inf
+        self._astray_since: float | None = None
+
+    def limit(self, wanted: Pose, seconds: float) -> bool:
+        """Move `goal` towards `wanted` as far as `seconds` allow. Returns whether it was clamped."""
+        if not np.isfinite(wanted).all():
+            raise Stop("The policy's action is not a number.", "Train it again.", "park", by_policy=True)
+        eased = wanted.copy()
+        if wanted[GRIPPER] > self._grip_floor + 2 * _EASED_GRIP:  # it has let go
+            self._grip_floor = -np.inf
+        eased[GRIPPER] = max(wanted[GRIPPER], self._grip_floor)
+        reach = self.speeds * seconds
+        self.goal = eased.clip(self._low, self._high).clip(self.goal - reach, self.goal + reach)
+        # A leader arm's recorded goals stray a little outside the follower's range; that is no news.
+        return bool(np.abs(self.goal - eased).max() > 0.5)
+
+    def watch_tracking(self, pose: Pose, now: float) -> None:
+        errors = np.abs(pose - self.goal)[:GRIPPER]
+        if errors.max() <= self._limits.tracking_error:
+            self._astray_since = None
+        elif self._astray_since is None:
+            self._astray_since = now
+        elif now - self._astray_since > self._limits.tracking_seconds:
+            cause = f"{JOINTS[errors.argmax()]} stays {errors.max():.0f} degrees from its goal."
+            raise Stop(cause, "Clear what blocks it.", "hold", by_policy=True)
+
+    def watch_alarms(self, alarms: list[int], pose: Pose) -> None:
+        strained = OVERLOAD | OVERCURRENT
+        if alarms[GRIPPER] & strained:  # normal in a firm grasp
+            self._grip_floor = pose[GRIPPER] - _EASED_GRIP
+        for joint, bits in zip(JOINTS, alarms, strict=True):
+            if bits & strained and joint != JOINTS[GRIPPER]:
+                raise Stop(f"{joint} is overloaded.", "Clear what blocks it.", "hold", by_policy=True)
+            if bits & SENSOR:
+                raise Stop(f"{joint}'s angle sensor failed.", "Switch the power off and on.", "hold")
+        for joint, bits in zip(JOINTS, alarms, strict=True):
+            if bits & OVERHEAT:
+                raise Stop(f"{joint} is overheating.", "Let it cool.", "park")
+            if bits & VOLTAGE:
+                raise Stop(f"{joint}'s voltage is out of range.", "Check the power supply.", "park")
+
+    def watch_temperatures(self, temperatures: list[int]) -> None:
+        hottest = int(np.argmax(temperatures))
+        if temperatures[hottest] >= self._limits.max_temperature:
+            raise Stop(f"{JOINTS[hottest]} is at {temperatures[hottest]} °C.", "Let it cool.", "park")

@@ -1,0 +1,44 @@
+"""Starts or continues a LeRobot v3.0 recording of an SO arm, through LeRobot's own writer."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import av.logging
+import datasets
+from lerobot.configs.video import RGBEncoderConfig
+from lerobot.datasets import LeRobotDataset
+
+from topawr.episodes.demos import ACTION, STATE
+from topawr.joints import KEYS
+
+
+def open_recording(
+    repo_id: str,
+    folder: Path,
+    fps: int,
+    robot_type: str,
+    cameras: Mapping[str, tuple[int, int]],
+    vectors: Mapping[str, Sequence[str]],
+) -> LeRobotDataset:
+    """`cameras` gives each one's height and width; `vectors` names what there is besides the joints."""
+    datasets.disable_progress_bars()
+    av.logging.set_libav_level(av.logging.ERROR)
+    named = {ACTION: KEYS, STATE: KEYS, **vectors}
+    features = {key: {"dtype": "float32", "shape": (len(n),), "names": list(n)} for key, n in named.items()}
+    for key, size in cameras.items():
+        features[key] = {"dtype": "video", "shape": (*size, 3), "names": ["height", "width", "channels"]}
+    options = {
+        "root": folder,
+        "video_backend": "pyav",
+        # LeRobot's default, AV1, takes much of a laptop's CPU and prints a banner for each episode.
+        "rgb_encoder": RGBEncoderConfig(vcodec="h264", crf=20, preset="veryfast"),
+        "streaming_encoding": True,
+        "encoder_drop_on_full": False,
+        "encoder_threads": 1,
+    }
+    if (folder / "meta/episodes").is_dir():
+        return LeRobotDataset.resume(repo_id, **options)
+    # LeRobot insists on making the folder. Callers give an empty one, or their own with no episode in it.
+    shutil.rmtree(folder, ignore_errors=True)
+    return LeRobotDataset.create(repo_id, fps, features, robot_type=robot_type, **options)

@@ -1,0 +1,1 @@
+"""The label file: write, resume, merge, read."""

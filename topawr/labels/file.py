@@ -1,0 +1,127 @@
+"""The label file, in LeRobot's score format so that its viewer and its RA-BC read it.
+
+LeRobot's own writer needs a complete v3.0 dataset, so we write the format ourselves.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from topawr.episodes.dataset import Dataset
+from topawr.errors import TopawrError, first_line
+from topawr.files import replacing
+from topawr.labels.measurement import Measurement, Settings
+
+FORMAT_VERSION = 1
+DEFAULT_NAME = "topawr"
+
+_PREFIX = "topawr."
+_INFO_KEY = b"lerobot.scores.info"
+_DERIVED = {
+    "progress": {"description": "Progress, on one scale for the whole task.", "bounds": [0.0, 1.0]},
+    "advantage": {"description": "Progress over the next action chunk, less a frozen video's."},
+    "weight": {"description": "Training weight at the stated horizon, with a mean of 1."},
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    settings: Settings
+    # Which reading of the measurements became `topawr.progress`.
+    progress_from: str
+    # The action chunk, in frames, of the stored advantages and weights.
+    horizon: int
+    # By episode index.
+    measurements: dict[int, Measurement]
+
+
+def label_path(folder: Path, name: str = DEFAULT_NAME) -> Path:
+    if not name.strip() or name.startswith(".") or "/" in name or "\\" in name:
+        raise TopawrError(f"'{name}' cannot name a label file.", "Use a plain name, with no slash.")
+    return folder / "scores" / f"{name}.parquet"
+
+
+def write_labels(path: Path, dataset: Dataset, labels: Labels, derived: Mapping[str, NDArray]) -> None:
+    """`derived` has progress, advantage and weight for every frame, in the order of the episodes."""
+    measurements = dict(sorted(labels.measurements.items()))
+    raw = sorted({name for measurement in measurements.values() for name in measurement.values})
+    starts = {episode.index: episode.start for episode in dataset.episodes}
+    tables, row = [], 0
+    for index, measurement in measurements.items():
+        frames = np.arange(measurement.length, dtype=np.int64)
+        values = {name: derived[name][row : row + len(frames)].astype(np.float32) for name in _DERIVED}
+        for name in raw:
+            values[name] = np.full(len(frames), np.nan, np.float32)
+            values[name][measurement.anchors] = measurement.values.get(name, np.nan)
+        keys = {"index": starts[index] + frames, "episode_index": frames * 0 + index, "frame_index": frames}
+        tables.append(pa.table(keys | {_PREFIX + name: values[name] for name in sorted(values)}))
+        row += len(frames)
+    schema = tables[0].schema.with_metadata(_metadata(dataset, labels, raw))
+    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for table in tables:  # LeRobot's merge needs one row group an episode
+            writer.write_table(table, row_group_size=table.num_rows)
+
+
+def read_labels(path: Path) -> Labels:
+    try:
+        table = pq.read_table(path)
+        ours = json.loads((table.schema.metadata or {}).get(_INFO_KEY, "{}")).get("topawr")
+        if ours is None:
+            raise TopawrError(f"{path} was not written by topawr.", "Use labels under another name.")
+        if ours["format_version"] > FORMAT_VERSION:
+            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+        settings = Settings(**ours["settings"] | {"wordings": tuple(ours["settings"]["wordings"])})
+        episode_of_row = table["episode_index"].to_numpy()
+        columns = {name.removeprefix(_PREFIX): table[name].to_numpy() for name in table.column_names}
+        measurements = {}
+        for index, episode in ours["episodes"].items():
+            rows = np.flatnonzero(episode_of_row == int(index))
+            values = {name: columns[name][rows] for name in episode["measured"]}
+            anchors = np.flatnonzero(~np.isnan(list(values.values())).all(axis=0))
+            values = {name: column[anchors] for name, column in values.items()}
+            measurements[int(index)] = Measurement(
+                episode["fingerprint"], episode["task"], len(rows), anchors, values
+            )
+        return Labels(settings, ours["progress_from"], ours["horizon"], measurements)
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
+        raise TopawrError(
+            f"The label file {path} is damaged: {first_line(error)}.", "Move it away and relabel."
+        ) from error
+
+
+def _metadata(dataset: Dataset, labels: Labels, raw: list[str]) -> dict[bytes, str]:
+    signals = {name: {"greater_is_better": True, **details} for name, details in _DERIVED.items()}
+    for name in raw:
+        description = "A raw measurement at a prefix's last frame; NaN elsewhere."
+        signals[name] = {"description": description, "greater_is_better": None, "allow_nan": True}
+    ours = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(labels.settings),
+        "progress_from": labels.progress_from,
+        "horizon": labels.horizon,
+        "episodes": {
+            index: {"fingerprint": item.fingerprint, "task": item.task, "measured": sorted(item.values)}
+            for index, item in labels.measurements.items()
+        },
+    }
+    identity = {
+        "lerobot_version": version("lerobot"),
+        "repo_id": dataset.repo_id,
+        "revision": dataset.version,
+        "total_episodes": len(dataset.episodes),
+        "total_frames": sum(episode.length for episode in dataset.episodes),
+    }
+    info = {"signals": {_PREFIX + name: signal for name, signal in signals.items()}, "topawr": ours}
+    return {
+        b"lerobot.scores.format": "lerobot.scores",
+        b"lerobot.scores.schema_version": "1",
+        b"lerobot.scores.dataset": json.dumps(identity, sort_keys=True),
+        _INFO_KEY: json.dumps(info, sort_keys=True),
+    }

@@ -1,0 +1,1 @@
+"""Reward methods, which turn episodes into progress, and the check on their signal."""

@@ -1,0 +1,41 @@
+"""Resets and judges a virtual arm's scene from another process, as a person at the table would."""
+
+import zmq
+
+from topawr.hardware.faults import Stop
+
+_TIMEOUT_MS = 2000
+
+
+class RemoteScene:
+    def __init__(self, address: str) -> None:
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.REQ)
+        self._socket.rcvtimeo = _TIMEOUT_MS
+        self._address = address
+        self._connected = False
+
+    def reset(self, seed: int, position: int) -> None:
+        self._ask({"reset": [seed, position]})
+
+    def outcome(self) -> tuple[bool, int]:
+        """Success, and the number of stages reached, since the last reset."""
+        answer = self._ask({})
+        return answer["success"], answer["stage"]
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def _ask(self, request: dict) -> dict:
+        try:
+            if not self._connected:
+                self._socket.connect(self._address)
+                self._connected = True
+            self._socket.send_json(request)
+            answer = self._socket.recv_json()
+        except zmq.ZMQError as error:
+            raise Stop(
+                "The virtual arm's scene does not answer.", "Start `topawr sim serve` again.", "park"
+            ) from error
+        assert isinstance(answer, dict)
+        return answer

@@ -1,0 +1,206 @@
+"""A virtual arm: the simulator in real time, behind a pseudo-terminal and one of LeRobot's network cameras."""
+
+import base64
+import os
+import select
+import threading
+import time
+import tty
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+import yaml
+import zmq
+
+from topawr.errors import TopawrError
+from topawr.files import write_json
+from topawr.hardware.guard import OVERLOAD
+from topawr.hardware.ticker import Ticker
+from topawr.joints import GRIPPER, JOINTS, STEPS_PER_DEGREE, Scale
+from topawr.sim import camera, servos
+from topawr.sim.tasks import Task
+from topawr.sim.truth import Referee
+from topawr.sim.world import REST_POSE, World, mujoco, trial_layout
+
+_LOOPBACK = "127.0.0.1"
+_PHYSICS_HZ, _CAMERA_HZ = 100, 30
+# Like the real servo, one that pushes this hard for this long raises its overload alarm.
+_OVERLOAD_SHARE, _OVERLOAD_S = 0.8, 2.0
+# Arbitrary, of both signs, as on an assembled arm.
+_HOMING_OFFSETS = (412, -873, 1290, -57, 96, 701)
+
+
+class VirtualArm:
+    """A context manager. Inside it `link` is a serial port, and `profile` the rig profile that reaches it."""
+
+    def __init__(
+        self, task: Task, link: Path, calibration: Mapping[str, Mapping[str, int]] | None = None
+    ) -> None:
+        """`calibration` is what the servos hold. Default: the simulated joints' own ranges."""
+        self.link = link.absolute()
+        self.profile = self.link.with_name(f"{link.name}.yaml")
+        self.calibration_file = self.link.with_name(f"{link.name}.json")
+        self.world = World(task)
+        self.world.reset(trial_layout(0, 0), REST_POSE)
+        self._calibration = calibration or _own_calibration(self.world)
+        self._scale = Scale.of(self._calibration, "degrees")
+        self.bus = servos.Bus(self._calibration)
+        # Clear it to make the camera die.
+        self.camera_on = True
+        # Held while the world is read or changed.
+        self.lock = threading.Lock()
+        self._referee = Referee(self.world)
+        self._offsets = self._words(servos.HOMING_OFFSET)
+        self._strained_s = np.zeros(len(JOINTS))
+        self._running, self._plugged = threading.Event(), threading.Event()
+
+    def __enter__(self) -> "VirtualArm":
+        self._require_free()
+        self._sense(0)
+        self._master, slave = os.openpty()
+        tty.setraw(slave)
+        self._context = zmq.Context()
+        pictures, scene = self._context.socket(zmq.PUB), self._context.socket(zmq.REP)
+        ports = [socket.bind_to_random_port(f"tcp://{_LOOPBACK}") for socket in (pictures, scene)]
+        try:
+            self.link.parent.mkdir(parents=True, exist_ok=True)
+            self.link.unlink(missing_ok=True)
+            write_json(self.calibration_file, self._calibration)
+            self.profile.write_text(self._profile_text(*ports))
+            self.link.symlink_to(os.ttyname(slave))
+        except OSError as error:
+            raise TopawrError(
+                f"Cannot create {self.link}: {error.strerror}.", "Choose another --link."
+            ) from error
+        finally:
+            os.close(slave)
+        self._running.set()
+        self._plugged.set()
+        jobs: list[Callable[[], None]] = [
+            self._serve_bus,
+            lambda: self._simulate(scene),
+            lambda: self._film(pictures),
+        ]
+        self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.clear()
+        self.unplug()
+        for thread in self._threads:
+            thread.join()
+        self._context.destroy(linger=0)
+
+    def unplug(self) -> None:
+        """Pull the USB cable. The servos keep their power and their goals."""
+        self._plugged.clear()
+        self.link.unlink(missing_ok=True)
+
+    def _serve_bus(self) -> None:
+        while self._plugged.is_set():
+            try:
+                if select.select([self._master], [], [], 0.05)[0]:
+                    for reply in self.bus.receive(os.read(self._master, 4096)):
+                        os.write(self._master, reply)
+            except OSError:  # no program has the port open
+                time.sleep(0.002)
+        os.close(self._master)
+
+    def _simulate(self, scene: zmq.Socket) -> None:
+        last = time.monotonic()
+        while self._running.is_set():
+            asked = scene.poll(1000 // _PHYSICS_HZ)
+            now = time.monotonic()
+            seconds, last = min(now - last, 0.1), now
+            with self.lock:
+                # A new homing offset moves the zero, as it does on the real servo.
+                steps = np.array([servo.target for servo in self.bus.servos]) + self._offset_change()
+                self.world.set_torque(
+                    np.array([servo.registers[servos.TORQUE] > 0 for servo in self.bus.servos])
+                )
+                self.world.step(self._scale.from_steps(steps), seconds)
+                self._referee.watch()
+                self._sense(seconds)
+                if asked:
+                    scene.send_json(self._answer(scene))
+
+    def _answer(self, scene: zmq.Socket) -> dict[str, object]:
+        with suppress(ValueError, TypeError, KeyError):  # any other request asks only for the outcome
+            self.world.place_objects(trial_layout(*scene.recv_json()["reset"]))  # type: ignore[index, call-overload, misc]
+            self._referee = Referee(self.world)
+        return {"success": bool(self._referee.success), "stage": self._referee.stage}
+
+    def _sense(self, seconds: float) -> None:
+        steps = (self._scale.to_steps(self.world.pose) - self._offset_change()).round().astype(int)
+        load = self.world.load
+        self._strained_s = np.where(np.abs(load) > _OVERLOAD_SHARE, self._strained_s + seconds, 0)
+        for servo, position, share, strained in zip(
+            self.bus.servos, steps, load, self._strained_s, strict=True
+        ):
+            servo.set_word(servos.POSITION, int(position))
+            servo.set_word(servos.LOAD, round(1000 * share))
+            servo.registers[servos.ALARM] = OVERLOAD if strained > _OVERLOAD_S else 0
+
+    def _film(self, socket: zmq.Socket) -> None:
+        eye, still, ticker = camera.Camera(self.world), mujoco.MjData(self.world.model), Ticker(_CAMERA_HZ)
+        while self._running.is_set():
+            with self.lock:
+                mujoco.mj_copyData(still, self.world.model, self.world.data)
+            if self.camera_on:
+                # LeRobot's ZMQCamera hands on the channels in the order in which they were encoded.
+                picture = base64.b64encode(cv2.imencode(".bmp", eye.render(still))[1].tobytes()).decode()
+                socket.send_json({"images": {camera.NAME: picture}})
+            ticker.wait()
+
+    def _words(self, address: int) -> np.ndarray:
+        return np.array([servo.word(address) for servo in self.bus.servos])
+
+    def _offset_change(self) -> np.ndarray:
+        return self._words(servos.HOMING_OFFSET) - self._offsets
+
+    def _require_free(self) -> None:
+        """Only what an earlier virtual arm left behind is replaced."""
+        ours = self.profile.is_file() and "scene: tcp" in self.profile.read_text(errors="replace")
+        taken = [self.link] if ours else [self.link, self.profile, self.calibration_file]
+        for path in taken:
+            if path.exists():
+                raise TopawrError(
+                    f"{path} already exists.", "Choose another --link, or stop the arm that uses it."
+                )
+
+    def _profile_text(self, camera_port: int, scene_port: int) -> str:
+        eye = {"type": "zmq", "server_address": _LOOPBACK, "port": camera_port, "camera_name": camera.NAME}
+        profile = {
+            "type": "so100",
+            "port": str(self.link),
+            "calibration": self.calibration_file.name,
+            "units": "degrees",
+            "cameras": {
+                camera.NAME: eye | {"width": camera.WIDTH, "height": camera.HEIGHT, "fps": _CAMERA_HZ}
+            },
+            "rest_pose": REST_POSE.tolist(),
+            "scene": f"tcp://{_LOOPBACK}:{scene_port}",
+        }
+        return "# A virtual arm. `topawr sim serve` rewrites this file.\n" + yaml.safe_dump(
+            profile, sort_keys=False
+        )
+
+
+def _own_calibration(world: World) -> dict[str, dict[str, int]]:
+    low, high = ((2047 + end * STEPS_PER_DEGREE).round().astype(int).tolist() for end in world.ranges)
+    assert low[GRIPPER] == 2047  # so that the gripper's 0 to 100 percent are its 0 to 100 degrees
+    return {
+        joint: {
+            "id": n + 1,
+            "drive_mode": 0,
+            "homing_offset": _HOMING_OFFSETS[n],
+            "range_min": low[n],
+            "range_max": high[n],
+        }
+        for n, joint in enumerate(JOINTS)
+    }

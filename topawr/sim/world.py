@@ -1,0 +1,124 @@
+"""The physics: an SO-100, a cube and a target. Joints are in LeRobot's degrees."""
+
+import os
+from pathlib import Path
+
+# We draw with rays, so MuJoCo must not look for a GL library.
+os.environ.setdefault("MUJOCO_GL", "disable")
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from topawr.joints import JOINTS, Pose
+from topawr.sim.tasks import Task
+
+type Point = NDArray[np.float64]
+
+# Folded on itself, where an unpowered arm stays put.
+REST_POSE = np.array([0.0, -99.0, 86.0, 82.0, 0.0, 2.0])
+# Where demonstrations begin.
+START_POSE = np.array([0.0, -60.0, 45.0, 75.0, 0.0, 5.0])
+ENVIRONMENT_NAMES = ("cube_x", "cube_y", "cube_z", "cube_yaw", "target_x", "target_y")
+
+_ARM = slice(0, len(JOINTS))
+# Centre and half-size of the rectangles in which the cube and the target are placed, in metres.
+_CUBE_AREA = np.array([0.215, -0.07]), np.array([0.03, 0.04])
+_TARGET_AREA = np.array([0.205, 0.10]), np.array([0.015, 0.015])
+_MAX_YAW = np.radians(20)
+
+
+def trial_layout(seed: int, position: int) -> np.random.Generator:
+    """The randomness of a trial's starting position. The third number keeps it apart from any recording's."""
+    return np.random.default_rng([seed, position, 1])
+
+
+class World:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        target = f'<body name="target" mocap="true">{task.target}</body>'
+        scene = Path(__file__).with_name("scene.xml").read_text().replace("<!-- TARGET -->", target)
+        self.model = mujoco.MjModel.from_xml_string(scene)
+        self.data = mujoco.MjData(self.model)
+        self._gains = self.model.actuator_gainprm[:, 0].copy()
+        self._cube = self.model.geom("cube").id
+        self._fingers = {self.model.geom(name).id for name in ("fixed_finger", "moving_finger")}
+        self._clock = 0.0
+
+    def reset(self, rng: np.random.Generator, pose: Pose = START_POSE) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self._clock = 0.0
+        self.data.qpos[_ARM] = self.data.ctrl[:] = np.radians(pose)
+        self.place_objects(rng)
+
+    def place_objects(self, rng: np.random.Generator) -> None:
+        cube, target = (centre + half * rng.uniform(-1, 1, 2) for centre, half in (_CUBE_AREA, _TARGET_AREA))
+        yaw = rng.uniform(-_MAX_YAW, _MAX_YAW)
+        self.data.joint("cube").qpos = [*cube, 0.015, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
+        self.data.joint("cube").qvel = 0
+        self.data.mocap_pos[0] = [*target, 0]
+        mujoco.mj_forward(self.model, self.data)
+
+    def step(self, goal: Pose, seconds: float) -> None:
+        """Drive the servos towards `goal`. Parts of a physics step carry over, so any rate keeps true time."""
+        self.data.ctrl[:] = np.radians(goal)
+        self._clock += seconds
+        steps = round((self._clock - self.data.time) / self.model.opt.timestep)
+        if steps > 0:
+            mujoco.mj_step(self.model, self.data, steps)
+
+    def set_torque(self, enabled: NDArray[np.bool_]) -> None:
+        self.model.actuator_gainprm[:, 0] = self._gains * enabled
+        self.model.actuator_biasprm[:, 1] = -self._gains * enabled
+
+    @property
+    def ranges(self) -> tuple[Pose, Pose]:
+        low, high = np.degrees(self.model.jnt_range[_ARM]).T
+        return low, high
+
+    @property
+    def pose(self) -> Pose:
+        return np.degrees(self.data.qpos[_ARM])
+
+    @property
+    def load(self) -> Pose:
+        """Each servo's torque as a share of its limit."""
+        return self.data.actuator_force / self.model.actuator_forcerange[:, 1]
+
+    @property
+    def sag(self) -> Pose:
+        """The degrees by which gravity holds each joint away from its goal."""
+        return np.degrees(self.data.qfrc_bias[_ARM] / self._gains)
+
+    @property
+    def hand(self) -> Point:
+        return self.data.site("grasp").xpos.copy()
+
+    @property
+    def cube(self) -> Point:
+        return self.data.joint("cube").qpos[:3].copy()
+
+    @property
+    def cube_speed(self) -> float:
+        return float(np.linalg.norm(self.data.joint("cube").qvel[:3]))
+
+    @property
+    def cube_yaw(self) -> float:
+        """Radians, within ±45°: a cube's four sides are alike, whichever face is up."""
+        axes = self.data.body("cube").xmat.reshape(3, 3)
+        level = axes[:, np.abs(axes[2]).argmin()]
+        return float((np.arctan2(level[1], level[0]) + np.pi / 4) % (np.pi / 2) - np.pi / 4)
+
+    @property
+    def target(self) -> Point:
+        """Where the cube's centre has to end up."""
+        return np.array([*self.data.mocap_pos[0, :2], self.task.rest_height])
+
+    @property
+    def fingers_on_cube(self) -> int:
+        pairs = self.data.contact.geom
+        return len(self._fingers & set(pairs[(pairs == self._cube).any(axis=1)].ravel().tolist()))
+
+    @property
+    def environment_state(self) -> NDArray[np.float32]:
+        return np.array([*self.cube, self.cube_yaw, *self.target[:2]], np.float32)

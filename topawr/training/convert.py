@@ -1,0 +1,102 @@
+"""A private v3.0 copy of a v2.x dataset, which is the only format that LeRobot opens.
+
+LeRobot's own converter works in place, can delete the dataset, and refuses v2.0. This one only reads
+the original. The videos are links, so the copy is small.
+"""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topawr.episodes.dataset import Dataset, open_dataset
+from topawr.episodes.demos import Demo
+from topawr.training.samples import statistics
+from topawr.workspace import OUTPUTS
+
+_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+_COUNTERS = ("frame_index", "episode_index", "index", "task_index")
+
+
+def private_copy(dataset: Dataset, demos: Sequence[Demo]) -> Dataset:
+    """The given episodes and their loaded features, numbered from 0. An equal earlier copy is reused."""
+    digest = hashlib.sha256(str(dataset.root.resolve()).encode())
+    for demo in demos:
+        digest.update(
+            repr([demo.episode, *demo.columns, *(f.fingerprint for f in demo.footage.values())]).encode()
+        )
+        digest.update(b"".join(column.tobytes() for column in demo.columns.values()))
+    folder = OUTPUTS / "converted" / f"{dataset.root.resolve().name}-{digest.hexdigest()[:12]}"
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            _write(Path(scratch) / "copy", dataset, demos)
+            if not folder.is_dir():  # another training process may have been faster
+                (Path(scratch) / "copy").rename(folder)
+    return open_dataset(dataset.repo_id, folder)
+
+
+def _write(folder: Path, dataset: Dataset, demos: Sequence[Demo]) -> None:
+    tasks = list(dict.fromkeys(demo.episode.task for demo in demos))
+    tables, rows, start = [], [], 0
+    for index, demo in enumerate(demos):
+        length, frames = demo.episode.length, np.arange(demo.episode.length)
+        columns = {key: list(x) if x.shape[1] > 1 else x[:, 0] for key, x in demo.columns.items()}
+        counters = (frames, frames * 0 + index, start + frames, frames * 0 + tasks.index(demo.episode.task))
+        timestamps = {"timestamp": (frames / dataset.fps).astype(np.float32)}
+        tables.append(pa.table(columns | timestamps | dict(zip(_COUNTERS, counters, strict=True))))
+        row = {"episode_index": index, "tasks": [demo.episode.task], "length": length}
+        row |= {"dataset_from_index": start, "dataset_to_index": start + length}
+        row |= {f"{part}/{key}_index": 0 for part in ("data", "meta/episodes") for key in ("chunk", "file")}
+        for camera, footage in demo.footage.items():
+            _link(
+                footage.path, folder / _VIDEO_PATH.format(video_key=camera, chunk_index=0, file_index=index)
+            )
+            span = {
+                "chunk_index": 0,
+                "file_index": index,
+                "from_timestamp": 0.0,
+                "to_timestamp": length / dataset.fps,
+            }
+            row |= {f"videos/{camera}/{key}": value for key, value in span.items()}
+        rows.append(row)
+        start += length
+    for table, name in ((pa.concat_tables(tables), "data"), (pa.Table.from_pylist(rows), "meta/episodes")):
+        (folder / name / "chunk-000").mkdir(parents=True)
+        pq.write_table(table, folder / name / "chunk-000/file-000.parquet")
+    task_table = pd.DataFrame({"task_index": range(len(tasks))}, index=pd.Index(tasks, name="task"))
+    task_table.to_parquet(folder / "meta/tasks.parquet")
+    totals = {"total_episodes": len(demos), "total_frames": start, "total_tasks": len(tasks)}
+    (folder / "meta/info.json").write_text(json.dumps(_info(dataset, demos[0]) | totals, indent=2))
+    (folder / "meta/stats.json").write_text(json.dumps(statistics(demos), default=lambda x: x.tolist()))
+
+
+def _info(dataset: Dataset, demo: Demo) -> dict[str, object]:
+    features = {key: dataset.features[key] | {"dtype": "float32"} for key in demo.columns}
+    features |= {camera: dataset.features[camera] for camera in demo.footage}
+    scalars = {"timestamp": "float32"} | dict.fromkeys(_COUNTERS, "int64")
+    features |= {key: {"dtype": dtype, "shape": [1], "names": None} for key, dtype in scalars.items()}
+    return {
+        "codebase_version": "v3.0",
+        "robot_type": dataset.info.get("robot_type"),
+        "fps": int(dataset.fps) if dataset.fps.is_integer() else dataset.fps,
+        "data_path": _DATA_PATH,
+        "video_path": _VIDEO_PATH,
+        "features": features,
+    }
+
+
+def _link(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.symlink_to(source.resolve())
+    except OSError:  # a file system without links
+        shutil.copyfile(source, target)

@@ -1,0 +1,181 @@
+"""Gathers a recipe's episodes and their progress. All that can be wrong with them is found here."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from topawr import workspace
+from topawr.console import note, warn
+from topawr.episodes import choose
+from topawr.episodes.choose import Skipped, as_ranges
+from topawr.episodes.dataset import Dataset, Episode, open_dataset
+from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
+from topawr.errors import EpisodeError, TopawrError, unknown_choice
+from topawr.files import shown
+from topawr.labels.file import Labels, label_path, read_labels
+from topawr.labels.measurement import Measurement
+from topawr.rewards.progress import progress_curves
+from topawr.rewards.signal import check_signal
+from topawr.training.recipe import DatasetOptions
+from topawr.weighting.advantage import Curve
+
+
+@dataclass(frozen=True)
+class Source:
+    """One dataset's part of the training data."""
+
+    dataset: Dataset
+    demos: list[Demo]
+    skipped: list[Skipped]
+    # Without weighting there are no labels.
+    label_file: Path | None = None
+    labels: Labels | None = None
+    # One for each demo.
+    measurements: tuple[Measurement, ...] = ()
+
+
+def choose_inputs(dataset: Dataset, wanted: list[str] | None) -> list[str]:
+    for key in (STATE, ACTION):
+        if key not in dataset.features:
+            raise TopawrError(
+                f"{dataset.repo_id} has no '{key}' feature.",
+                "LeRobot's policies need the joints as one vector.",
+            )
+    if wanted is None:
+        sight = choose.colour_cameras(dataset) or [key for key in dataset.features if key == ENVIRONMENT]
+        return [STATE, *(sight or [choose.choose_camera(dataset, None)])]  # the last raises, with the remedy
+    usable = [key for key, feature in dataset.features.items() if key.startswith("observation.")]
+    usable = [key for key in usable if dataset.features[key]["dtype"] != "image"]
+    names = {choose.short_name(key): key for key in usable} | {key: key for key in usable}
+    for key in wanted:
+        if key not in names:
+            raise unknown_choice(f"input (dataset.inputs) of {dataset.repo_id}", key, usable)
+    return list(dict.fromkeys([STATE, *(names[key] for key in wanted)]))
+
+
+def gather(options: DatasetOptions, labelled: bool) -> tuple[list[Source], list[str]]:
+    """The recipe's datasets, its own first, and the policy's inputs."""
+    profile = choose.dataset_profile(options.repo_id, options.root, latest=("labels", "recording"))
+    main = open_dataset(profile.repo_id, profile.root)
+    inputs = choose_inputs(main, options.inputs)
+    wanted = options.episodes if isinstance(options.episodes, list | None) else str(options.episodes)
+    sources = [_source(main, choose.choose_episodes(main, wanted), inputs, labelled, options.labels)]
+    for name in options.extra:
+        profile = choose.dataset_profile(name, None, latest=())
+        extra = open_dataset(profile.repo_id, profile.root)
+        _require_alike(main, extra, inputs)
+        sources.append(_source(extra, list(extra.episodes), inputs, labelled, None))
+    return sources, inputs
+
+
+def progress_of(sources: list[Source]) -> list[Curve]:
+    """A curve for each demo. The scale and the clock come from all labelled episodes of all the datasets."""
+    files = [source.labels for source in sources if source.labels]
+    if not files:
+        lengths = [demo.episode.length for source in sources for demo in source.demos]
+        return [Curve(np.zeros(n), np.zeros(n), np.zeros(n), np.arange(0)) for n in lengths]
+    first = files[0]
+    for source, labels in zip(sources, files, strict=True):
+        if replace(labels.settings, wordings=()) != replace(first.settings, wordings=()):
+            raise TopawrError(
+                f"{source.label_file} was made with other settings than {sources[0].label_file}.",
+                "To put their progress on one scale, relabel both with the same model and camera; "
+                "for the graph, in one go with --with.",
+            )
+    if any(not {m.task for m in s.measurements} & {m.task for m in sources[0].measurements} for s in sources):
+        warn(
+            "The datasets were labelled for different task texts, so each has its own scale. Use one --task."
+        )
+    everything = [measurement for labels in files for measurement in labels.measurements.values()]
+    curves = dict(
+        zip((m.key for m in everything), progress_curves(everything, first.progress_from), strict=True)
+    )
+    chosen = [curves[measurement.key] for source in sources for measurement in source.measurements]
+    if not all(np.isfinite(curve.earned).all() for curve in chosen):
+        raise TopawrError(f"The labels in {sources[0].label_file} hold NaN.", "Move them away and relabel.")
+    if all(np.ptp(curve.progress) == 0 for curve in chosen):
+        raise TopawrError(
+            f"The progress in {sources[0].label_file} is flat, so it cannot weight anything.",
+            "Relabel with another model, camera or task text, or train with weighting.method=uniform.",
+        )
+    signal = check_signal(everything, first.progress_from)
+    if signal.verdict in ("clock", "change_only"):
+        warn(f"The labels' signal check says {signal.verdict}. {signal.meaning}")
+    return chosen
+
+
+def _source(
+    dataset: Dataset, episodes: list[Episode], inputs: list[str], labelled: bool, name: str | None
+) -> Source:
+    path = _find_labels(dataset, name) if labelled else None
+    demos, reasons = load_demos(dataset, episodes, [*inputs, ACTION])
+    labels, matched = None, {}
+    if path and demos:
+        labels = read_labels(path)
+        matched = _match(dataset, [demo.episode for demo in demos], labels, path)
+        unlabelled = [demo.episode.index for demo in demos if demo.episode.index not in matched]
+        reasons |= dict.fromkeys(unlabelled, f"It has no labels in {shown(path)}. Relabel to include it.")
+        demos = [demo for demo in demos if demo.episode.index in matched]
+    if not demos:
+        raise choose.nothing_usable(dataset, reasons)
+    skipped = [Skipped(index, reason) for index, reason in sorted(reasons.items())]
+    return Source(dataset, demos, skipped, path, labels, tuple(matched.values()))
+
+
+def _find_labels(dataset: Dataset, name: str | None) -> Path:
+    if name is None:
+        made = [Path(e.path) for e in workspace.recent("labels") if Path(e.root) == dataset.root.resolve()]
+        path = made[0] if made else label_path(dataset.root)
+    else:
+        path = Path(name).expanduser() if name.endswith(".parquet") else label_path(dataset.root, name)
+    if not path.is_file():
+        raise TopawrError(
+            f"{dataset.repo_id} has no labels: {path} does not exist.",
+            f"Run `topawr relabel --repo-id {shown(dataset.root)}`, or train with weighting.method=uniform.",
+        )
+    note(f"Labels: {shown(path)}")
+    return path
+
+
+def _match(dataset: Dataset, episodes: list[Episode], labels: Labels, path: Path) -> dict[int, Measurement]:
+    """By fingerprint, so labels survive a move, a new repo id, and the renumbering after a deletion."""
+    camera, known = labels.settings.camera, {m.key: m for m in labels.measurements.values()}
+    matched, stale = {}, []
+    if camera in dataset.cameras:
+        dataset.fetch(episode.videos[camera][0] for episode in episodes)
+    for episode in episodes:
+        try:
+            fingerprint = episode.footage(camera).fingerprint if camera in dataset.cameras else ""
+        except EpisodeError:
+            continue
+        key = fingerprint, labels.settings.task_of(episode.task)
+        if key in known:
+            matched[episode.index] = known[key]
+        elif episode.index in labels.measurements:
+            stale.append(episode.index)
+    if stale:
+        raise TopawrError(
+            f"The labels in {path} are stale: the video or task of episodes {as_ranges(stale)} has changed.",
+            "Run `topawr relabel` on the dataset again. Only those episodes are measured.",
+        )
+    return matched
+
+
+def _require_alike(main: Dataset, extra: Dataset, inputs: list[str]) -> None:
+    def form(dataset: Dataset, key: str) -> object:
+        if key not in dataset.features:
+            return "absent"
+        return list(dataset.features[key]["shape"]), [] if key in dataset.cameras else feature_names(
+            dataset, key
+        )
+
+    pairs = {"fps": (extra.fps, main.fps)} | {
+        key: (form(extra, key), form(main, key)) for key in (*inputs, ACTION)
+    }
+    for key, (theirs, ours) in pairs.items():
+        if theirs != ours:
+            raise TopawrError(
+                f"{extra.repo_id} cannot join {main.repo_id}: its {key} is {theirs}, not {ours}.",
+                "Datasets that train together need the same rate, joints and cameras.",
+            )

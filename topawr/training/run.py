@@ -1,0 +1,176 @@
+"""One training run: its folder, its policy, and the checks before the first step."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from topawr.console import note
+from topawr.episodes.demos import ACTION, Demo, load_demos
+from topawr.errors import TopawrError
+from topawr.evaluation.card import describe, saved_steps
+from topawr.files import shown, write_json
+from topawr.joints import Units
+from topawr.training import policy as policies
+from topawr.training.checkpoints import TrainingState
+from topawr.training.convert import private_copy
+from topawr.training.data import Source
+from topawr.training.loop import Split, fit
+from topawr.training.recipe import Recipe, save_recipe
+from topawr.training.samples import Samples, statistics
+from topawr.weighting.advantage import Curve
+from topawr.weighting.methods import effective_sample_size, frame_weights
+
+_IDENTITY_FILE = "data.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    output_dir: Path
+    # The folder that stock LeRobot loads.
+    checkpoint: Path
+    policy: str
+    method: str
+    steps: int
+    effective_sample_size: float
+    # None when a finished run was resumed.
+    loss: float | None
+    validation_loss: float | None
+
+
+def train_run(
+    recipe: Recipe,
+    folder: Path,
+    sources: list[Source],
+    inputs: list[str],
+    curves: list[Curve],
+    accelerator: Accelerator,
+) -> Run:
+    """Train in `folder`, from its last checkpoint if it has one."""
+    config = policies.policy_config(recipe.policy, accelerator.device.type)
+    main, demos = sources[0].dataset, [demo for source in sources for demo in source.demos]
+    card = describe(main, sources[0].demos, recipe.rubric, cast(Units | None, recipe.dataset.units))
+    card = replace(card, labels=sources[0].label_file and str(sources[0].label_file.resolve()))
+    if main.version != "v3.0":
+        main = private_copy(main, sources[0].demos)
+        note(f"Training on a private v3.0 copy in {shown(main.root)}; the original is only read.")
+        demos[: len(main.episodes)] = load_demos(main, main.episodes, [*inputs, ACTION])[0]
+
+    held_out = _held_out(len(demos), recipe)
+    kept = [index for index in range(len(demos)) if index not in held_out]
+    flat = frame_weights(curves, policies.horizon(config), recipe.weighting)
+    weights = np.split(flat, np.cumsum([demo.episode.length for demo in demos])[:-1])
+
+    def split(indices: Sequence[int]) -> Split:
+        chosen = [demos[index] for index in indices]
+        own = np.concatenate([weights[index] for index in indices])
+        eligible = np.concatenate(
+            [_eligible(demo, getattr(config, "drop_n_last_frames", 0)) for demo in chosen]
+        )
+        if not (own * eligible).any():
+            raise TopawrError(
+                "No frame has a weight above zero.", "Choose a milder weighting, or more episodes."
+            )
+        return Split(Samples(chosen, policies.windows(config, inputs)), own / own.mean(), eligible)
+
+    train, validation = split(kept), split(held_out) if held_out else None
+    sample_size = effective_sample_size(train.weights)
+    identity = _identity(sources, held_out, train)
+    _require_same_data(folder, identity)
+
+    torch.manual_seed(recipe.seed)
+    policy = policies.build_policy(config, main, inputs)
+    state = TrainingState(policy, recipe, main, statistics([demos[index] for index in kept]), folder)
+    state.restore(accelerator)
+    backbone = recipe.backbone if policies.image_encoders(policy) and not config.pretrained_path else None
+    note(
+        f"Policy: {config.type}, {sum(p.numel() for p in policy.parameters()) / 1e6:.1f} million parameters, "
+        f"on {accelerator.device.type}; it sees {', '.join(inputs)}\n"
+        f"Weighting: {recipe.weighting.method}, horizon {policies.horizon(config)} frames, "
+        f"effective sample size {sample_size:.2f}\n"
+        f"Downloads: {f'the image encoder {backbone}, unless it is cached' if backbone else 'none'}"
+    )
+    _require_disk(folder, state.checkpoint_bytes, recipe)
+    if backbone and state.step == 0:
+        policies.load_backbone(policy, backbone)
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process and state.step == 0:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_recipe(recipe, folder)
+        write_json(folder / _IDENTITY_FILE, identity)
+    try:
+        values = fit(state, recipe, train, validation, card, accelerator)
+    except TopawrError as error:
+        last = saved_steps(folder)[-1:]
+        kept_note = (
+            f" The last good checkpoint is {shown(last[0])}; resume={shown(folder)} continues."
+            if last
+            else ""
+        )
+        raise TopawrError(error.cause, error.remedy + kept_note) from error
+    checkpoint = saved_steps(folder)[-1] / "pretrained_model"
+    losses = values.get("loss"), values.get("validation_loss")
+    return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
+
+
+def _held_out(count: int, recipe: Recipe) -> list[int]:
+    """Whole episodes: neighbouring frames are near copies of each other."""
+    held = max(1, round(count * recipe.dataset.validation)) if recipe.dataset.validation else 0
+    if held >= count:
+        raise TopawrError(f"Holding out {held} of {count} episodes leaves none.", "Lower dataset.validation.")
+    return sorted(np.random.default_rng(recipe.seed).permutation(count)[:held].tolist())
+
+
+def _eligible(demo: Demo, dropped: int) -> np.ndarray:
+    """As in LeRobot, diffusion starts no chunk in an episode's last few frames."""
+    return (np.arange(demo.episode.length) < max(1, demo.episode.length - dropped)).astype(float)
+
+
+def _identity(sources: list[Source], held_out: list[int], train: Split) -> dict[str, object]:
+    digest = hashlib.sha256(train.weights.round(6).tobytes())
+    for demo in (demo for source in sources for demo in source.demos):
+        digest.update(b"".join(column.tobytes() for column in demo.columns.values()))
+        digest.update("".join(footage.fingerprint for footage in demo.footage.values()).encode())
+    datasets = [
+        {
+            "repo_id": source.dataset.repo_id,
+            "root": str(source.dataset.root.resolve()),
+            "episodes": [demo.episode.index for demo in source.demos],
+            "labels": source.label_file and str(source.label_file.resolve()),
+            "labels_sha256": source.label_file and hashlib.sha256(source.label_file.read_bytes()).hexdigest(),
+            "label_settings": source.labels and asdict(source.labels.settings),
+        }
+        for source in sources
+    ]
+    return {"datasets": datasets, "held_out": held_out, "digest": digest.hexdigest()}
+
+
+def _require_same_data(folder: Path, identity: dict[str, object]) -> None:
+    saved = folder / _IDENTITY_FILE
+    if saved_steps(folder) and json.loads(saved.read_text())["digest"] != identity["digest"]:
+        raise TopawrError(
+            f"The episodes or their weights have changed since {folder} began, so it cannot resume exactly.",
+            f"Restore them ({saved} lists them), or start a new run from policy.path={folder}.",
+        )
+
+
+def _require_disk(folder: Path, each: int, recipe: Recipe) -> None:
+    # A new checkpoint is complete before an old one goes.
+    count = min(recipe.keep_checkpoints + 1, -(-recipe.steps // recipe.save_every))
+    needed = each * max(1, count - len(saved_steps(folder)))
+    free = shutil.disk_usage(
+        next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+    ).free
+    note(f"Disk: {needed / 1e9:.2f} GB for checkpoints in {shown(folder)}, of {free / 1e9:.1f} GB free")
+    if needed > free:
+        raise TopawrError(
+            f"The checkpoints need {needed / 1e9:.2f} GB, but only {free / 1e9:.2f} GB is free.",
+            "Free some space, or set output_dir= to another disk, or keep_checkpoints=1.",
+        )

@@ -1,0 +1,104 @@
+"""Training batches. They equal LeRobotDataset's, but are cut from arrays and from videos kept open."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import torch
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from topawr.episodes.demos import Demo
+from topawr.weighting.advantage import Array
+
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "min": (0, 0, 0), "max": (1, 1, 1)}
+_QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+
+
+class Samples(torch.utils.data.Dataset):
+    """Indexed by an array of rows, which count the frames of `demos` in order."""
+
+    def __init__(self, demos: Sequence[Demo], windows: Mapping[str, Sequence[int] | None]) -> None:
+        """`windows` gives each feature's offsets in frames from the sample's own; None is that frame alone."""
+        self._demos = demos
+        self._windows = windows
+        self.has_video = bool(demos[0].footage)
+        self._lengths = np.array([demo.episode.length for demo in demos])
+        self._starts = np.cumsum(self._lengths) - self._lengths
+        self._columns = {key: np.concatenate([d.columns[key] for d in demos]) for key in demos[0].columns}
+
+    def __len__(self) -> int:
+        return int(self._lengths.sum())
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> dict[str, Any]:
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        starts, last = self._starts[owners, None], self._lengths[owners, None] - 1
+        batch: dict[str, Any] = {"index": torch.as_tensor(rows)}
+        for key, window in self._windows.items():
+            wanted = rows[:, None] - starts + np.array(window or [0])
+            frames = wanted.clip(0, last)
+            if key in self._columns:
+                values = torch.from_numpy(self._columns[key][starts + frames])
+            else:
+                images = [self._read(key, owner, own) for owner, own in zip(owners, frames, strict=True)]
+                values = torch.from_numpy(np.stack(images)).permute(0, 1, 4, 2, 3)
+            batch[key] = values if window else values[:, 0]
+            if window:
+                batch[f"{key}_is_pad"] = torch.from_numpy(frames != wanted)
+        return batch | {"task": [self._demos[owner].episode.task for owner in owners]}
+
+    def _read(self, camera: str, owner: int, frames: NDArray[np.int64]) -> NDArray[np.uint8]:
+        footage = self._demos[owner].footage[camera]
+        return footage.read(frames, _container(footage.path))
+
+
+@lru_cache(maxsize=64)
+def _container(path: Path) -> InputContainer:
+    container = av.open(str(path.absolute()))
+    container.streams.video[0].thread_count = 1  # the loader's processes are the parallelism
+    return container
+
+
+def close_videos() -> None:
+    """A forked loader must not share this process's file positions, nor a later run a replaced file."""
+    _container.cache_clear()
+
+
+def batch_rows(
+    shares: Array, size: int, seed: int, first_step: int, last_step: int
+) -> Iterator[NDArray[np.int64]]:
+    """The rows of each step's batch. They depend only on the seed and the step, so a resumed run is exact.
+
+    In each epoch a row appears in proportion to its share, to within one: equal shares give a plain shuffle.
+    """
+    length = max(np.count_nonzero(shares), 1)
+    edges = np.cumsum(shares) * (length / shares.sum())
+    first_epoch, skipped = divmod(first_step * size, length)
+
+    def rows() -> Iterator[np.int64]:
+        for epoch in count(first_epoch):
+            rng = np.random.default_rng([seed, epoch])
+            drawn = np.searchsorted(edges, np.arange(length) + rng.uniform(0.001, 0.999), side="right")
+            yield from rng.permutation(drawn)
+
+    stream = islice(rows(), skipped, None)
+    for _ in range(first_step, last_step):
+        yield np.fromiter(stream, np.int64, size)
+
+
+def statistics(demos: Sequence[Demo]) -> dict[str, dict[str, torch.Tensor]]:
+    """Normalisation statistics of these episodes alone. Cameras get ImageNet's, as in LeRobot."""
+    result: dict[str, dict[str, Any]] = {}
+    for key in demos[0].columns:
+        values = np.concatenate([demo.columns[key] for demo in demos]).astype(np.float64)
+        result[key] = {name: getattr(values, name)(axis=0) for name in ("mean", "std", "min", "max")}
+        result[key] |= {name: np.quantile(values, share, axis=0) for name, share in _QUANTILES.items()}
+    for camera in demos[0].footage:
+        result[camera] = {name: np.reshape(values, (3, 1, 1)) for name, values in _IMAGENET.items()}
+    return {
+        key: {name: torch.tensor(x, dtype=torch.float32) for name, x in result[key].items()} for key in result
+    }

@@ -1,0 +1,56 @@
+"""What the engine needs to know about a family of video models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+from transformers import PreTrainedModel, ProcessorMixin
+
+from topawr.episodes.video import Frames
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The text around a video in an unclosed user turn."""
+
+    opening: str
+    # One for each temporal block, with a placeholder for each visual token. Each ends on a
+    # special token, so that what follows cannot change how it is tokenised.
+    blocks: list[str]
+    # Between the last block and the question.
+    closing: str
+
+
+class Family(Protocol):
+    model: PreTrainedModel
+    processor: ProcessorMixin
+    # A prefix can only end on a whole temporal block.
+    frames_per_block: int
+    # Pixels along a frame's longer side, at most.
+    frame_size: int
+    # The token that stands for one visual feature.
+    placeholder_id: int
+
+    def grid(self, height: int, width: int) -> tuple[int, int]:
+        """Rows and columns of visual tokens in one block, for frames of this size."""
+
+    def encode(self, frames: Frames) -> Tensor:
+        """Features (blocks, depth, tokens, width). Depth 0 replaces the placeholders' embeddings."""
+
+    def layout(self, times: Sequence[float], grid: tuple[int, int]) -> Layout: ...
+
+    def positions(self, ids: Tensor, grid: tuple[int, int]) -> Tensor:
+        """Position ids of a video's tokens, with the sequence last."""
+
+    def deep_inputs(self, visual: Tensor, features: Tensor) -> dict[str, object]:
+        """The decoder's arguments that carry features (depth - 1, tokens, width) into its layers."""
+
+
+def split_turn(processor: ProcessorMixin, video_marker: str) -> tuple[str, str]:
+    """The chat template's text before a video, and between the video and the user's words."""
+    words = "WORDS"
+    turn = [{"role": "user", "content": [{"type": "video"}, {"type": "text", "text": words}]}]
+    text = processor.apply_chat_template(turn, tokenize=False, add_generation_prompt=False)
+    opening, closing = text.partition(words)[0].split(video_marker)
+    return opening, closing

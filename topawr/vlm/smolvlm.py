@@ -1,0 +1,51 @@
+"""SmolVLM2."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, ProcessorMixin
+
+from topawr.episodes.video import Frames
+from topawr.vlm.family import Layout, split_turn
+
+# The processor's own header states the frame count and duration, which no two prefixes share.
+HEADER = "You are provided the following series of frames from a video.\n"
+
+
+class SmolVLM:
+    frames_per_block = 1
+
+    def __init__(self, model: PreTrainedModel, processor: ProcessorMixin, frame_size: int | None) -> None:
+        self.model = model
+        self.processor = processor
+        self.placeholder_id: int = processor.image_token_id
+        vision = model.config.vision_config
+        token_pixels = vision.patch_size * model.config.scale_factor
+        self._side = max(1, min(frame_size or vision.image_size, vision.image_size) // token_pixels)
+        self.frame_size: int = self._side * token_pixels
+        # The processor reads this attribute and ignores the argument of the same name.
+        processor.video_processor.max_image_size = {"longest_edge": self.frame_size}
+
+    def grid(self, height: int, width: int) -> tuple[int, int]:
+        return self._side, self._side
+
+    def encode(self, frames: Frames) -> Tensor:
+        video = torch.from_numpy(frames).permute(0, 3, 1, 2)
+        inputs = self.processor.video_processor(videos=[video], do_sample_frames=False, return_tensors="pt")
+        pixels = inputs["pixel_values"].to(self.model.device)
+        features = self.model.model.get_image_features(pixels).pooler_output[0]
+        return features.unflatten(0, (len(frames), 1, -1))
+
+    def layout(self, times: Sequence[float], grid: tuple[int, int]) -> Layout:
+        opening, closing = split_turn(self.processor, self.processor.video_token)
+        border, image = self.processor.fake_image_token, self.processor.image_token
+        picture = border + self.processor.global_image_token + image * (grid[0] * grid[1]) + border
+        blocks = [f"\nFrame from {int(time // 60):02d}:{int(time % 60):02d}:{picture}" for time in times]
+        return Layout(opening + HEADER, blocks, "\n\n" + closing)
+
+    def positions(self, ids: Tensor, grid: tuple[int, int]) -> Tensor:
+        return torch.arange(len(ids))[None]
+
+    def deep_inputs(self, visual: Tensor, features: Tensor) -> dict[str, object]:
+        return {}

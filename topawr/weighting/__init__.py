@@ -1,0 +1,1 @@
+"""Progress to advantage to weight. Pure functions of numpy arrays."""

@@ -1,0 +1,80 @@
+"""How much progress each action chunk makes, and how much of that is noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One episode, frame by frame."""
+
+    # From 0 to 1, on one scale for the whole task.
+    progress: Array
+    # The part of `progress` that a frozen video also gains, only by growing longer.
+    clock: Array
+    # The reward in its own units: log P(True) for a VLM.
+    raw: Array
+    # The frames at which progress was measured; the rest is interpolated.
+    anchors: NDArray[np.int64]
+
+    @property
+    def earned(self) -> Array:
+        return self.progress - self.clock
+
+    @property
+    def final_gain(self) -> float:
+        """What the last three prefixes have earned over the first: how done the task looks."""
+        measured = self.earned[self.anchors]
+        return float(measured[1:][-3:].mean() - measured[0]) if len(measured) > 1 else 0.0
+
+
+def chunk_advantage(progress: Array, horizon: int) -> Array:
+    """A_t = p[t + H] − p[t].
+
+    Near the end the last full window stands in: a cut one would starve the final release.
+    An episode shorter than H is one window, scaled up to H frames.
+    """
+    window = min(horizon, len(progress) - 1)
+    starts = np.minimum(np.arange(len(progress)), len(progress) - 1 - window)
+    return (progress[starts + window] - progress[starts]) * (horizon / window)
+
+
+def reliability(curves: Sequence[Curve], horizon: int) -> float:
+    """From 0, for a reward that is only noise, to 1."""
+    return _above_jitter(curves, horizon) * _gets_somewhere(curves)
+
+
+def _gets_somewhere(curves: Sequence[Curve]) -> float:
+    """Noise that wanders slowly looks smooth, but unlike progress it ends no higher than it began.
+
+    The episodes' mean gain over its root mean square is 1 if all gain alike, 0.55 if 70% gain nothing,
+    and near 0 for noise.
+    """
+    gains = np.array([curve.earned[-1] - curve.earned[0] for curve in curves])
+    return float(np.interp(gains.mean() / (np.sqrt(np.square(gains).mean()) + 1e-12), [0.3, 0.55], [0, 1]))
+
+
+def _above_jitter(curves: Sequence[Curve], horizon: int) -> float:
+    """The share of the advantages' variance that is not measurement noise: 1 − Var(noise) / Var(A).
+
+    The noise of one anchor is read from second differences, Var(Δ²p) = 6σ², through their median,
+    which a few real jumps do not move. Noise of that size is then sent through the same windows.
+    """
+    bends = np.concatenate([np.diff(curve.earned[curve.anchors], 2) for curve in curves])
+    variance = np.concatenate([chunk_advantage(curve.earned, horizon) for curve in curves]).var()
+    if len(bends) == 0 or variance == 0:
+        return 0.0
+    sigma = np.median(np.abs(bends)) / 0.6745 / np.sqrt(6)
+    rng = np.random.default_rng(0)
+    draws = max(1, 5000 // len(bends))
+    noise = [
+        np.interp(np.arange(len(curve.progress)), curve.anchors, rng.normal(0, sigma, len(curve.anchors)))
+        for curve in list(curves) * draws
+    ]
+    noise_variance = np.concatenate([chunk_advantage(values, horizon) for values in noise]).var()
+    return float(max(0.0, 1 - noise_variance / variance))

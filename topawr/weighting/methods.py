@@ -1,0 +1,156 @@
+"""The weighting methods. Each gives one weight a frame, over all episodes in order.
+
+A is the chunk advantage, p the progress, and H the horizon: the policy's action chunk, in frames.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from topawr.errors import TopawrError, unknown_choice
+from topawr.weighting.advantage import Array, Curve, chunk_advantage, reliability
+
+# An episode's own clock may differ from the controls' mean by about this share.
+_CLOCK_DOUBT = 0.5
+_TEMPERATURES = (0.05, 100.0)
+_PAPER_PREFIXES = 15
+
+
+@dataclass
+class Weighting:
+    method: str = "awr"
+    # Whether weights decide how often a frame is drawn ("sampling") or scale its loss ("loss").
+    apply: str = "sampling"
+    # In standard deviations of the advantage. Lower is greedier.
+    temperature: float = 1.0
+    # If set, the temperature is chosen to come as near as it can to this effective sample size.
+    target_ess: float | None = None
+    # The cap on a weight, before weights are scaled to a mean of 1.
+    max_weight: float = 10.0
+    # The share of chunks that `filter` keeps.
+    keep: float = 1 / 3
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise unknown_choice("weighting.method", self.method, METHODS)
+        if self.apply not in ("sampling", "loss"):
+            raise unknown_choice("weighting.apply", self.apply, ("sampling", "loss"))
+        for key, most in {"temperature": np.inf, "max_weight": np.inf, "keep": 1, "target_ess": 1}.items():
+            if (value := getattr(self, key)) is not None and not 0 < value <= most:
+                limit = ", at most 1" if most == 1 else ""
+                raise TopawrError(f"weighting.{key} is {value}.", f"Give a number above 0{limit}.")
+        if self.target_ess and self.method not in ("awr", "awr_binned", "shuffled"):
+            remedy = "Leave it out, or use awr or awr_binned. For filter, set weighting.keep."
+            raise TopawrError(f"{self.method} has no temperature for weighting.target_ess to choose.", remedy)
+
+
+def advantages(curves: Sequence[Curve], horizon: int) -> Array:
+    """The chunk advantage of progress with the clock taken out."""
+    return np.concatenate([chunk_advantage(curve.earned, horizon) for curve in curves])
+
+
+def awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = min(exp(r·z / temperature), max_weight), z = (A − μ) / max(σ, |μ|) (Peng et al., arXiv 1910.00177).
+
+    r is the advantages' reliability, so noise gives equal weights. The floor under σ keeps steady progress
+    equal, and z ≥ −1 wherever progress does not fall. The part of A − μ that an episode's own clock could
+    explain does not count.
+    """
+    advantage = advantages(curves, horizon)
+    doubt = _CLOCK_DOUBT * np.abs(np.concatenate([chunk_advantage(c.clock, horizon) for c in curves]))
+    deviation = advantage - advantage.mean()
+    z = (deviation - deviation.clip(-doubt, doubt)) / max(advantage.std(), abs(advantage.mean()), 1e-9)
+    return np.exp(
+        np.minimum(reliability(curves, horizon) * z / options.temperature, np.log(options.max_weight))
+    )
+
+
+def awr_binned(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = exp(clip(z / temperature, ±2)), with A standardised within 8 bins of p (arXiv 2609.28161).
+
+    A bin's σ is at least 0.1 of the global one, and a bin under 32 frames uses the global figures.
+    """
+    advantage = advantages(curves, horizon)
+    progress = np.concatenate([curve.earned for curve in curves])
+    bins = np.digitize(progress, np.linspace(progress.min(), progress.max(), 9)[1:-1])
+    z = np.zeros_like(advantage)
+    for inside in (bins == number for number in range(8)):
+        peers = advantage[inside] if inside.sum() >= 32 else advantage
+        z[inside] = (advantage[inside] - peers.mean()) / max(peers.std(), 0.1 * advantage.std(), 1e-9)
+    return np.exp(np.clip(z / options.temperature, -2, 2))
+
+
+def best_chunks(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = 1 for the `keep` share of chunks with the highest A, else 0 (WARP-BC, arXiv 2606.28320)."""
+    advantage = advantages(curves, horizon)
+    return (advantage >= np.quantile(advantage, 1 - options.keep) - 1e-12).astype(float)
+
+
+def paper_v1(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = clip(2·exp(s_k − s_{k−1}), 0, 2), s the reward scaled within its episode (arXiv 2602.19313v1)."""
+    steps = np.concatenate([_prefix_steps(curve.raw / (np.ptp(curve.raw) + 1e-8)) for curve in curves])
+    return np.clip(2 * np.exp(steps), 0, 2)
+
+
+def paper_v2(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = min(exp(0.2·(r_k − r_{k−1})), 2), with r = log P(True) (arXiv 2602.19313v2)."""
+    return np.minimum(np.exp(0.2 * np.concatenate([_prefix_steps(curve.raw) for curve in curves])), 2)
+
+
+def rabc(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = 0 if A < 0, 1 if A > 0.01, else clip((A − μ + 2σ) / 4σ, 0, 1) (SARM, arXiv 2509.25358).
+
+    As in LeRobot, the window is cut at the episode's end and the clock stays in.
+    """
+    ahead = [np.minimum(np.arange(len(c.progress)) + horizon, len(c.progress) - 1) for c in curves]
+    advantage = np.concatenate([c.progress[end] - c.progress for c, end in zip(curves, ahead, strict=True)])
+    mean, spread = max(advantage.mean(), 0), max(advantage.std(), 1e-6)
+    soft = np.clip((advantage - mean + 2 * spread) / (4 * spread + 1e-6), 0, 1)
+    return np.where(advantage > 0.01, 1, soft * (advantage >= 0))
+
+
+def uniform(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = 1: plain behaviour cloning."""
+    return np.ones(sum(len(curve.progress) for curve in curves))
+
+
+def shuffled(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """w = `awr`'s weights on the wrong frames: a control with the same effective sample size."""
+    return np.random.default_rng(0).permutation(awr(curves, horizon, options))
+
+
+METHODS: dict[str, Callable[[Sequence[Curve], int, Weighting], Array]] = {
+    "awr": awr,
+    "awr_binned": awr_binned,
+    "filter": best_chunks,
+    "paper_v1": paper_v1,
+    "paper_v2": paper_v2,
+    "rabc": rabc,
+    "uniform": uniform,
+    "shuffled": shuffled,
+}
+
+
+def frame_weights(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
+    """The chosen method's weights, scaled to a mean of 1."""
+    method = METHODS[options.method]
+    if options.target_ess:
+        low, high = _TEMPERATURES
+        for _ in range(14):  # bisection: the effective sample size rises with the temperature
+            options = replace(options, temperature=float(np.sqrt(low * high)))
+            too_greedy = effective_sample_size(method(curves, horizon, options)) < (options.target_ess or 0)
+            low, high = (options.temperature, high) if too_greedy else (low, options.temperature)
+    weights = method(curves, horizon, options)
+    return weights / (weights.mean() or 1)
+
+
+def effective_sample_size(weights: Array) -> float:
+    """(Σw)² / (N·Σw²): 1 for equal weights, and the share kept for a filter."""
+    return float(weights.sum() ** 2 / (len(weights) * np.square(weights).sum()))
+
+
+def _prefix_steps(reward: Array) -> Array:
+    """For each frame, the reward's change between the two of the paper's 15 prefixes that it lies between."""
+    ends = np.unique(np.linspace(0, len(reward) - 1, _PAPER_PREFIXES).round().astype(int))
+    return np.diff(reward[ends])[np.searchsorted(ends[1:], np.arange(len(reward)))]
