@@ -22,7 +22,6 @@ def open_recording(
     vectors: Mapping[str, Sequence[str]],
 ) -> LeRobotDataset:
     """`cameras` gives each one's height and width; `vectors` names what there is besides the joints."""
-    datasets.disable_progress_bars()
     av.logging.set_libav_level(av.logging.ERROR)
     named = {ACTION: KEYS, STATE: KEYS, **vectors}
     features = {key: {"dtype": "float32", "shape": (len(n),), "names": list(n)} for key, n in named.items()}
@@ -38,7 +37,10 @@ def open_recording(
         "encoder_threads": 1,
     }
     if (folder / "meta/episodes").is_dir():
-        return LeRobotDataset.resume(repo_id, **options)
-    # LeRobot insists on making the folder. Callers give an empty one, or their own with no episode in it.
-    shutil.rmtree(folder, ignore_errors=True)
-    return LeRobotDataset.create(repo_id, fps, features, robot_type=robot_type, **options)
+        dataset = LeRobotDataset.resume(repo_id, **options)
+    else:
+        # LeRobot insists on making the folder. Callers give an empty one, or their own with no episode in it.
+        shutil.rmtree(folder, ignore_errors=True)
+        dataset = LeRobotDataset.create(repo_id, fps, features, robot_type=robot_type, **options)
+    datasets.disable_progress_bars()  # opening a dataset switches them on
+    return dataset

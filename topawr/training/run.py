@@ -87,6 +87,9 @@ def train_run(
 
     torch.manual_seed(recipe.seed)
     policy = policies.build_policy(config, main, inputs)
+    if getattr(config, "optimizer_lr_backbone", None) == 0:  # then its gradients are not worth computing
+        for encoder in policies.image_encoders(policy):
+            encoder.requires_grad_(False)
     state = TrainingState(policy, recipe, main, statistics([demos[index] for index in kept]), folder)
     state.restore(accelerator)
     backbone = recipe.backbone if policies.image_encoders(policy) and not config.pretrained_path else None

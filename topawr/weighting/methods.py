@@ -13,6 +13,8 @@ from topawr.weighting.advantage import Array, Curve, chunk_advantage, reliabilit
 
 # An episode's own clock may differ from the controls' mean by about this share.
 _CLOCK_DOUBT = 0.5
+# No tenth of a good episode gets less than this share of the mean weight.
+_STAGES, _STAGE_FLOOR = 10, 0.35
 _TEMPERATURES = (0.05, 100.0)
 _PAPER_PREFIXES = 15
 
@@ -23,7 +25,7 @@ class Weighting:
     # Whether weights decide how often a frame is drawn ("sampling") or scale its loss ("loss").
     apply: str = "sampling"
     # In standard deviations of the advantage. Lower is greedier.
-    temperature: float = 1.0
+    temperature: float = 0.5
     # If set, the temperature is chosen to come as near as it can to this effective sample size.
     target_ess: float | None = None
     # The cap on a weight, before weights are scaled to a mean of 1.
@@ -53,17 +55,15 @@ def advantages(curves: Sequence[Curve], horizon: int) -> Array:
 def awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
     """w = min(exp(r·z / temperature), max_weight), z = (A − μ) / max(σ, |μ|) (Peng et al., arXiv 1910.00177).
 
-    r is the advantages' reliability, so noise gives equal weights. The floor under σ keeps steady progress
-    equal, and z ≥ −1 wherever progress does not fall. The part of A − μ that an episode's own clock could
-    explain does not count.
+    r is the advantages' reliability, so noise gives equal weights, and the floor under σ does the same for
+    steady progress. The part of A − μ that an episode's own clock could explain does not count.
     """
     advantage = advantages(curves, horizon)
     doubt = _CLOCK_DOUBT * np.abs(np.concatenate([chunk_advantage(c.clock, horizon) for c in curves]))
     deviation = advantage - advantage.mean()
     z = (deviation - deviation.clip(-doubt, doubt)) / max(advantage.std(), abs(advantage.mean()), 1e-9)
-    return np.exp(
-        np.minimum(reliability(curves, horizon) * z / options.temperature, np.log(options.max_weight))
-    )
+    exponent = reliability(curves, horizon) * z / options.temperature
+    return _feed_every_stage(np.exp(np.minimum(exponent, np.log(options.max_weight))), curves)
 
 
 def awr_binned(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
@@ -148,6 +148,21 @@ def frame_weights(curves: Sequence[Curve], horizon: int, options: Weighting) -> 
 def effective_sample_size(weights: Array) -> float:
     """(Σw)² / (N·Σw²): 1 for equal weights, and the share kept for a filter."""
     return float(weights.sum() ** 2 / (len(weights) * np.square(weights).sum()))
+
+
+def _feed_every_stage(weights: Array, curves: Sequence[Curve]) -> Array:
+    """Scale up any tenth of the task that the better half of the episodes would hardly be trained on.
+
+    A reward that saturates, or jumps once, makes whole stages look idle, and the policy still needs them.
+    """
+    gains = np.array([curve.final_gain for curve in curves])
+    lengths = [len(curve.progress) for curve in curves]
+    better = np.repeat(gains >= np.median(gains), lengths)
+    stages = np.concatenate([np.arange(length) * _STAGES // length for length in lengths])
+    floor = _STAGE_FLOOR * weights.mean()
+    for stage in np.unique(stages[better]):
+        weights[stages == stage] *= max(1, floor / max(weights[better & (stages == stage)].mean(), 1e-300))
+    return weights
 
 
 def _prefix_steps(reward: Array) -> Array:
