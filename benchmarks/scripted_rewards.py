@@ -39,11 +39,7 @@ def noise(progress: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, n
 
 
 # Each with the frames a second at which it is measured.
-MODELS: dict[str, tuple[Model, float]] = {
-    "true": (true, 20),
-    "simulated_vlm": (simulated_vlm, 2),
-    "noise": (noise, 2),
-}
+MODELS: dict[str, tuple[Model, float]] = {"true": (true, 20), "simulated_vlm": (simulated_vlm, 2), "noise": (noise, 2)}
 
 
 def truth(folder: Path) -> list[dict]:
@@ -60,9 +56,7 @@ def write_labels(folder: Path, name: str, seed: int) -> Path:
         anchors = topreward.sample_frames(footage.times, fps, len(footage))
         real, frozen = model(np.array(known["progress"])[anchors], rng)
         values = _logps("", real) | (_logps("frozen_", frozen) if episode.index in controls else {})
-        measurements[episode.index] = Measurement(
-            footage.fingerprint, episode.task, len(footage), anchors, values
-        )
+        measurements[episode.index] = Measurement(footage.fingerprint, episode.task, len(footage), anchors, values)
     settings = Settings("topreward", f"scripted: {name}", str(seed), "", (), camera.KEY, fps, None)
     store = Store(label_path(folder, name), settings)
     publish(store, dataset, Labels(settings, "margin", 20, measurements))
@@ -79,6 +73,5 @@ def _wander(length: int, rng: np.random.Generator, sigma: float = 0.3, memory: f
 def _logps(prefix: str, margin: np.ndarray) -> dict[str, np.ndarray]:
     signs = {"true": -1, "false": 1}
     return {
-        f"{prefix}logp_{answer}": -np.logaddexp(0, sign * margin).astype(np.float32)
-        for answer, sign in signs.items()
+        f"{prefix}logp_{answer}": -np.logaddexp(0, sign * margin).astype(np.float32) for answer, sign in signs.items()
     }

@@ -23,9 +23,7 @@ def main(clips: Path, model: str | None = None, frame_size: int | None = None, f
     source = find_model(model)
     engine = source.load(frame_size)
     started = time.perf_counter()
-    measured = [
-        measure(engine, scan_file(clips / r["video"]), r["task"], fps, [FROZEN, REVERSED]) for r in rows
-    ]
+    measured = [measure(engine, scan_file(clips / r["video"]), r["task"], fps, [FROZEN, REVERSED]) for r in rows]
     seconds = (time.perf_counter() - started) / sum(len(m.anchors) for m in measured)
     print(f"{source.name}, {engine.family.frame_size} px, {len(rows)} clips, {seconds:.2f} s a prefix")
     for name in READINGS:

@@ -99,9 +99,7 @@ def _run(job: Job) -> None:
         settings = (*study.settings, f"weighting.method={weighting}", f"seed={seed}")
         trained = topawr.train(study.recipe or f"awr_sim_{task}", *settings, dataset=dataset, output_dir=run)
         (tally,) = topawr.evaluate("sim", TRIALS, run, out=run / "eval", seed=seed, record=False).policies
-    (run / "result.json").write_text(
-        json.dumps(asdict(tally) | {"ess": trained.runs[0].effective_sample_size})
-    )
+    (run / "result.json").write_text(json.dumps(asdict(tally) | {"ess": trained.runs[0].effective_sample_size}))
     print(f"{study.name}: {method}, {task}, seed {seed}: {tally.successes}/{tally.trials}", flush=True)
 
 
@@ -135,12 +133,7 @@ def _table(study: Study) -> str:
 
 
 def _jobs(study: Study) -> list[Job]:
-    return [
-        (study, method, task, seed)
-        for method in study.methods
-        for task in study.tasks
-        for seed in study.seeds
-    ]
+    return [(study, method, task, seed) for method in study.methods for task in study.tasks for seed in study.seeds]
 
 
 def main(out: Path = Path("outputs/benchmark"), jobs: int = 2, only: str = "") -> None:

@@ -5,7 +5,6 @@ dataset:
   inputs: null
 policy:
   act:
-    optimizer_lr: 1e-3
     optimizer_lr_backbone: 0
 steps: 2500
 batch_size: 8

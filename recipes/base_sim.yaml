@@ -14,7 +14,7 @@ policy:
     n_encoder_layers: 2
     use_vae: false
     dropout: 0.0
-    optimizer_lr: 2e-3
+    optimizer_lr: 1e-3
     optimizer_fused: true
   diffusion:
     horizon: 16

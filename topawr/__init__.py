@@ -14,17 +14,7 @@ if TYPE_CHECKING:
     from topawr.commands.sim import sim_record, sim_serve
     from topawr.commands.train import train
 
-__all__ = [
-    "TopawrError",
-    "demo",
-    "doctor",
-    "evaluate",
-    "relabel",
-    "score",
-    "sim_record",
-    "sim_serve",
-    "train",
-]
+__all__ = ["TopawrError", "demo", "doctor", "evaluate", "relabel", "score", "sim_record", "sim_serve", "train"]
 
 
 def __getattr__(name: str) -> object:

@@ -34,9 +34,7 @@ class Scale:
 
     @classmethod
     def of(cls, calibration: Mapping[str, Mapping[str, int]], units: Units) -> "Scale":
-        low, high = (
-            np.array([calibration[j][end] for j in JOINTS], float) for end in ("range_min", "range_max")
-        )
+        low, high = (np.array([calibration[j][end] for j in JOINTS], float) for end in ("range_min", "range_max"))
         return cls(low, high, units)
 
     @property

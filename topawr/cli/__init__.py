@@ -7,9 +7,7 @@ import typer
 
 from topawr.cli import demo, doctor, evaluate, relabel, score, sim, train
 
-app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
 app.command("relabel")(relabel.command)
 app.command("score")(score.command)
 app.command("train")(train.command)
@@ -27,9 +25,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Better SO-100 and SO-101 policies from imperfect demonstrations: relabel, train, eval."""
 

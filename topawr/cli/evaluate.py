@@ -17,20 +17,14 @@ def command(
     out: Annotated[Path | None, Option(help="For the plan, the log and the rollouts.")] = None,
     judge: Annotated[str | None, Option(help="operator, scene, vlm, operator+vlm or scene+vlm.")] = None,
     yes: shared.Yes = False,
-    sequential: Annotated[
-        bool, Option("--sequential", help="Stop at a verdict; --trials is the most.")
-    ] = False,
-    time_limit: Annotated[
-        float | None, Option(help="Seconds. Default: twice the median demonstration.")
-    ] = None,
+    sequential: Annotated[bool, Option("--sequential", help="Stop at a verdict; --trials is the most.")] = False,
+    time_limit: Annotated[float | None, Option(help="Seconds. Default: twice the median demonstration.")] = None,
     seed: Annotated[int, Option(help="Of the simulated starting positions.")] = 0,
     record: Annotated[bool, Option(help="Keep the trials as a LeRobot dataset.")] = True,
     cameras: shared.Cameras = None,
     units: shared.Units = None,
     recorded_with: shared.RecordedWith = None,
-    dataset: Annotated[
-        str | None, Option(help="The demonstrations of a policy that topawr did not train.")
-    ] = None,
+    dataset: Annotated[str | None, Option(help="The demonstrations of a policy that topawr did not train.")] = None,
     device: shared.Device = None,
     json: shared.Json = False,
 ) -> None:

@@ -8,9 +8,7 @@ from topawr.cli import shared
 
 
 def command(
-    repo_id: Annotated[
-        str | None, Option(help="A Hub id, a folder or a profile. Default: the latest.")
-    ] = None,
+    repo_id: Annotated[str | None, Option(help="A Hub id, a folder or a profile. Default: the latest.")] = None,
     root: Annotated[Path | None, Option(help="The dataset's folder, if it is not in LeRobot's home.")] = None,
     model: shared.Model = None,
     reward: Annotated[str, Option(help="topreward, graph (needs no GPU) or topreward+graph.")] = "topreward",

@@ -21,14 +21,7 @@ def command(
     """Print the progress curve of one video."""
     shared.run(
         lambda: topawr.score(
-            video,
-            task,
-            model=model,
-            reward=reward,
-            progress=progress,
-            fps=fps,
-            frame_size=frame_size,
-            device=device,
+            video, task, model=model, reward=reward, progress=progress, fps=fps, frame_size=frame_size, device=device
         ),
         json,
     )

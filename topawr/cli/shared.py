@@ -17,12 +17,9 @@ from topawr.errors import TopawrError
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Device = Annotated[str | None, typer.Option(help="cuda, cuda:N, mps or cpu. Default: the best there is.")]
 Model = Annotated[
-    str | None,
-    typer.Option(help="A Qwen3-VL or SmolVLM2 model: Hub id or folder. Default: the best that fits."),
+    str | None, typer.Option(help="A Qwen3-VL or SmolVLM2 model: Hub id or folder. Default: the best that fits.")
 ]
-Progress = Annotated[
-    str, typer.Option(help="margin: log P(True) - log P(False). logp: the paper's log P(True).")
-]
+Progress = Annotated[str, typer.Option(help="margin: log P(True) - log P(False). logp: the paper's log P(True).")]
 SampleFps = Annotated[float, typer.Option(help="Frames shown to the VLM for each second of video.")]
 FrameSize = Annotated[
     int | None, typer.Option(help="A frame's longer side, at most. Default: 640, or 512 for SmolVLM2.")
@@ -30,16 +27,10 @@ FrameSize = Annotated[
 Port = Annotated[str | None, typer.Option(help="The follower's serial port. Default: found by itself.")]
 Cameras = Annotated[
     list[str] | None,
-    typer.Option(
-        "--camera", help="NAME=SOURCE: the policy's camera from an OpenCV index or the rig's camera."
-    ),
+    typer.Option("--camera", help="NAME=SOURCE: the policy's camera from an OpenCV index or the rig's camera."),
 ]
-Units = Annotated[
-    str | None, typer.Option(help="The recording's joint units: degrees, or range (-100 to 100).")
-]
-RecordedWith = Annotated[
-    Path | None, typer.Option(help="The calibration of the arm that recorded in -100 to 100.")
-]
+Units = Annotated[str | None, typer.Option(help="The recording's joint units: degrees, or range (-100 to 100).")]
+RecordedWith = Annotated[Path | None, typer.Option(help="The calibration of the arm that recorded in -100 to 100.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree in advance. It never states the units.")]
 
 
@@ -72,9 +63,7 @@ def _explained(error: TopawrError | OSError) -> TopawrError:
         return error
     if error.errno is None or error.filename is None:
         raise error
-    return TopawrError(
-        f"{error.filename}: {error.strerror}.", "Check the path, its permissions and the free space."
-    )
+    return TopawrError(f"{error.filename}: {error.strerror}.", "Check the path, its permissions and the free space.")
 
 
 def _print(text: str | None) -> None:

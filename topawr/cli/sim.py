@@ -18,9 +18,7 @@ def record(
     out: Annotated[Path | None, Option(help="Default: a new folder in outputs/datasets.")] = None,
     seed: int = 0,
     fps: int = 20,
-    mix: Annotated[
-        str | None, Option(help="Shares of flaws. Default: clean=10,miss=12,pause=6,drop=7,fail=15")
-    ] = None,
+    mix: Annotated[str | None, Option(help="Shares of flaws. Default: clean=10,miss=12,pause=6,drop=7,fail=15")] = None,
     json: shared.Json = False,
 ) -> None:
     """Record a scripted operator's imperfect demonstrations as a LeRobot dataset."""
@@ -39,8 +37,6 @@ def serve(
 
 def _shares(mix: str | None) -> dict[str, float] | None:
     try:
-        return (
-            None if mix is None else {k: float(v) for k, v in shared.pairs(mix.split(","), "--mix").items()}
-        )
+        return None if mix is None else {k: float(v) for k, v in shared.pairs(mix.split(","), "--mix").items()}
     except ValueError as error:
         raise topawr.TopawrError(f"Cannot read --mix {mix}.", "Write it like clean=3,fail=1.") from error

@@ -30,18 +30,14 @@ class DemoResult:
 
     def summary(self) -> str:
         lines = ["Simulated, with scripted demonstrations; the policies are given the cube's position."]
-        lines.append(
-            f"{self.vlm_labels.model}: signal check {self.vlm_labels.signal.verdict}. Weights: graph reward."
-        )
+        lines.append(f"{self.vlm_labels.model}: signal check {self.vlm_labels.signal.verdict}. Weights: graph reward.")
         for result in (self.evaluation, self.long_evaluation):
             weighted, plain = result.policies
             lines.append(
-                f"{weighted.trials} trials each: weighted {weighted.successes}, plain behaviour cloning {plain.successes}."
+                f"{weighted.trials} trials: weighted {weighted.successes}, behaviour cloning {plain.successes}."
             )
             lines.append(f"  {result.comparisons[0].summary()}")
-        return "\n".join(
-            [*lines, f"Took {duration(self.seconds)}. Everything is in {shown(self.output_dir)}"]
-        )
+        return "\n".join([*lines, f"Took {duration(self.seconds)}. Everything is in {shown(self.output_dir)}"])
 
 
 def demo(
@@ -64,23 +60,16 @@ def demo(
         f"2/5  A video VLM scores {min(episodes, _VLM_EPISODES)} of them (TOPReward), and its signal is checked.",
         "bold",
     )
-    by_vlm = relabel(
-        recording.root, model=model, episodes=range(min(episodes, _VLM_EPISODES)), name="topreward"
-    )
+    by_vlm = relabel(recording.root, model=model, episodes=range(min(episodes, _VLM_EPISODES)), name="topreward")
     note(by_vlm.signal.summary())
 
-    note(
-        "3/5  The graph reward, which needs no GPU, labels all of them from the joints and the camera.",
-        "bold",
-    )
+    note("3/5  The graph reward, which needs no GPU, labels all of them from the joints and the camera.", "bold")
     by_graph = relabel(recording.root, reward="graph")
 
     note("4/5  ACT is trained twice: with the graph's weights, and as plain behaviour cloning.", "bold")
     data = {"repo_id": recording.root, "labels": by_graph.path}
     settings = [f"steps={steps}"] if steps else []
-    training = train(
-        "awr_sim_pick_cube", *settings, dataset=data, baseline=True, output_dir=folder / "weighted"
-    )
+    training = train("awr_sim_pick_cube", *settings, dataset=data, baseline=True, output_dir=folder / "weighted")
 
     note("5/5  Both take the same trials.", "bold")
     policies = [run.output_dir for run in training.runs]

@@ -56,13 +56,11 @@ class EvalResult:
             else f"the {self.judge.split('+')[0]}"
         )
         lines = [f"{'Simulated trials' if self.simulated else 'Trials'} on {self.robot}, judged by {judge}."]
-        lines += [each.summary() for each in (*self.policies, *self.comparisons)]
+        lines += [tally.summary() for tally in self.policies] + [each.summary() for each in self.comparisons]
         if self.vlm_agreement:
             lines.append("The VLM's opinion agreed in {} of {} trials.".format(*self.vlm_agreement))
         if self.skipped:
-            lines.append(
-                f"{self.stopped} Trials {self.skipped[0]} to {self.skipped[-1]} remain: rerun to continue."
-            )
+            lines.append(f"{self.stopped} Trials {self.skipped[0]} to {self.skipped[-1]} remain: rerun to continue.")
         elif any(each.verdict == "cannot_tell" for each in self.comparisons):
             lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
         lines.append(f"Log: {shown(self.output_dir)}")
@@ -165,15 +163,11 @@ class _Run:
         pilots = self._pilots(station)
         for pilot, entrant in zip(pilots, self.entrants, strict=True):
             if not pilot.warm_up(station.sample()):
-                warn(
-                    f"{entrant.name} computes too slowly for {self.card.fps:g} Hz, so the arm will pause between chunks."
-                )
+                warn(f"{entrant.name} is too slow for {self.card.fps:g} Hz, so the arm will pause between chunks.")
         if self.card.simulated and not rig.scene:
             warn("This policy was trained in the simulator. It knows nothing of a real arm's surroundings.")
         names = ", ".join(entrant.name for entrant in self.entrants)
-        if not operator.agrees(
-            f"The arm on {checkup.port} is about to move, running {names}. Is its reach clear?"
-        ):
+        if not operator.agrees(f"The arm on {checkup.port} is about to move, running {names}. Is its reach clear?"):
             raise TopawrError("The arm was not moved.", "Run the command again when it is safe.")
         session = self._session(station, pilots, vlm)
         with station:
@@ -196,9 +190,7 @@ class _Run:
         from topawr.evaluation.session import Session
 
         self.log.save_plan()
-        rollouts = (
-            Rollouts(self.log.folder / "rollouts", self.card, station.robot_type) if self.record else None
-        )
+        rollouts = Rollouts(self.log.folder / "rollouts", self.card, station.robot_type) if self.record else None
         if rollouts:
             self.resources.callback(rollouts.close)
         return Session(self.log, station, pilots, self.card.fps, rollouts, vlm)
@@ -214,9 +206,7 @@ def _require_options(
     if "operator" in judge and rig is None:
         raise TopawrError("--robot sim has nothing for an operator to watch.", "Use --judge scene, or vlm.")
     if trials < 1 or seed < 0 or (time_limit is not None and not 0 < time_limit < math.inf):
-        raise TopawrError(
-            "--trials, --time-limit or --seed is out of range.", "Give numbers above 0; a seed may be 0."
-        )
+        raise TopawrError("--trials, --time-limit or --seed is out of range.", "Give numbers above 0; a seed may be 0.")
     if alone:
         raise TopawrError("--sequential compares policies.", "Give --policy twice or more.")
 

@@ -48,9 +48,7 @@ class RelabelResult:
 
     def summary(self) -> str:
         reused = len(self.episodes) - len(self.measured)
-        goals = (
-            f"Taken as successes: episodes {as_ranges(self.goals)}. If they are not, give --good-episodes."
-        )
+        goals = f"Taken as successes: episodes {as_ranges(self.goals)}. If they are not, give --good-episodes."
         lines = [
             f"Labelled episodes {as_ranges(self.episodes)} of {self.repo_id} in {duration(self.seconds)}"
             + (f" ({reused} measured before)." if reused else "."),
@@ -95,9 +93,7 @@ def relabel(
     job = _job(profile, name, out, camera, task, episodes, shard)
     good = [] if good_episodes is None else choose.choose_episodes(job.dataset, good_episodes)
     if unusable := [episode.index for episode in good if episode.index not in job.clips.keys() & job.own]:
-        raise TopawrError(
-            f"Episodes {as_ranges(unusable)} are not among those being labelled.", "Name others as good."
-        )
+        raise TopawrError(f"Episodes {as_ranges(unusable)} are not among those being labelled.", "Name others as good.")
     if push:
         hub.require_write_access(job.dataset.repo_id)
     others = [choose.dataset_profile(other, None, latest=()) for other in together_with]
@@ -116,16 +112,12 @@ def relabel(
     labelled = by_vlm[0] if reward == "topreward" else None
     if labelled is None:
         if by_vlm and verdict.verdict != "follows_task":
-            warn(
-                "The VLM picks the goals, but did not pass the signal check. Look at the episodes that it chose."
-            )
+            warn("The VLM picks the goals, but did not pass the signal check. Look at the episodes that it chose.")
         keys = {job.clips[episode.index].key for episode in good}
         labelled = label_with_graph(jobs, device, keys, _final_scores(by_vlm))[0]
 
     for each in reversed(jobs):
-        workspace.remember(
-            "labels", each.path, each.dataset.repo_id, each.dataset.root, each.dataset.simulated
-        )
+        workspace.remember("labels", each.path, each.dataset.repo_id, each.dataset.root, each.dataset.simulated)
     return RelabelResult(
         path=job.path,
         repo_id=job.dataset.repo_id,
@@ -151,9 +143,7 @@ def _require_options(reward: str, shard: str | None, model: object, graph_option
     if reward == "topreward" and graph_options:
         raise TopawrError("--good-episodes and --with belong to the graph reward.", "Add --reward graph.")
     if reward == "graph" and model:
-        raise TopawrError(
-            "The graph reward uses no VLM.", "Leave out --model, or use --reward topreward+graph."
-        )
+        raise TopawrError("The graph reward uses no VLM.", "Leave out --model, or use --reward topreward+graph.")
     if reward != "topreward" and shard:
         raise TopawrError(
             "The graph needs all episodes at once, so it cannot be sharded.",
@@ -177,14 +167,7 @@ def _job(
     selected = choose.choose_episodes(dataset, episodes)
     own = choose.choose_shard(selected, shard)
     note(f"{dataset.repo_id}: {len(own)} episodes, format {dataset.version}, camera {camera}")
-    job = Job(
-        dataset,
-        path,
-        camera,
-        (wording,) if wording else (),
-        [e.index for e in selected],
-        [e.index for e in own],
-    )
+    job = Job(dataset, path, camera, (wording,) if wording else (), [e.index for e in selected], [e.index for e in own])
     job.scan()
     if len(job.skipped) == len(job.own):
         raise choose.nothing_usable(dataset, job.skipped)
@@ -200,9 +183,7 @@ def _final_scores(results: list[Labelled]) -> dict[tuple[str, str], float]:
 def _next_command(jobs: list[Job]) -> str:
     dataset, path = jobs[0].dataset, jobs[0].path
     scenes = [
-        name
-        for name, task in TASKS.items()
-        if dataset.simulated and task.instruction == dataset.episodes[0].task
+        name for name, task in TASKS.items() if dataset.simulated and task.instruction == dataset.episodes[0].task
     ]
     recipe = f"awr_sim_{scenes[0]}" if scenes else "awr_pick_cube"
     words = ["topawr", "train", f"recipe={recipe}", f"dataset.repo_id={shown(dataset.root)}"]

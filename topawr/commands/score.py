@@ -30,9 +30,9 @@ class ScoreResult:
 
     def summary(self) -> str:
         lines = [f"{self.task} ({self.model})", " time  log P(True)  log P(False)  progress"]
-        for row in zip(self.seconds, self.logp, self.logp_false, self.progress, strict=True):
-            bar = "#" * round(row[-1] * _BAR_WIDTH)
-            lines.append("{:5.1f}  {:11.3f}  {:12.3f}  {:8.2f}  {}".format(*row, bar).rstrip())
+        for time, true, false, share in zip(self.seconds, self.logp, self.logp_false, self.progress, strict=True):
+            bar = "#" * round(share * _BAR_WIDTH)
+            lines.append(f"{time:5.1f}  {true:11.3f}  {false:12.3f}  {share:8.2f}  {bar}".rstrip())
         gain = self.progress[-1] - self.progress[0]
         lines += [
             f"From start to end the video gains {gain:+.2f}; its first frame, frozen, gains "

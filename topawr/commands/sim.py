@@ -77,18 +77,12 @@ class ServeResult:
         return f"The virtual arm on {self.port} ran for {duration(self.seconds)}."
 
 
-def sim_serve(
-    link: str | Path, task: str = "pick_cube", *, stop: threading.Event | None = None
-) -> ServeResult:
+def sim_serve(link: str | Path, task: str = "pick_cube", *, stop: threading.Event | None = None) -> ServeResult:
     """Run a virtual arm whose serial port is `link`, until Ctrl-C, SIGTERM or `stop`."""
     from topawr.sim.server import VirtualArm
 
     started, stop = time.monotonic(), stop or threading.Event()
-    with (
-        Interrupts() as interrupts,
-        VirtualArm(get_task(task), Path(link).expanduser()) as arm,
-        suppress(Stop),
-    ):
+    with Interrupts() as interrupts, VirtualArm(get_task(task), Path(link).expanduser()) as arm, suppress(Stop):
         note(f"A virtual SO-100 is on {arm.link}. Ctrl-C stops it. In another terminal:")
         note(f"  topawr eval --robot {shown(arm.profile)} --trials 10 --judge scene")
         while not stop.wait(0.1):

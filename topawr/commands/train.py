@@ -22,15 +22,7 @@ if TYPE_CHECKING:
     from topawr.training.run import Run
 
 # Settings that do not change what a run learns, unless memory forces a smaller batch.
-_FREE_ON_RESUME = (
-    "device",
-    "num_workers",
-    "log_every",
-    "save_every",
-    "keep_checkpoints",
-    "wandb",
-    "batch_size",
-)
+_FREE_ON_RESUME = ("device", "num_workers", "log_every", "save_every", "keep_checkpoints", "wandb", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -86,10 +78,9 @@ def train(
         _announce(sources, options)
         curves = progress_of(sources)
         main = sources[0]
-        labels = main.label_file and str(main.label_file.resolve())
         data = replace(options.dataset, repo_id=main.dataset.repo_id, root=str(main.dataset.root.resolve()))
         data = replace(
-            data, labels=labels, inputs=inputs, extra=[str(s.dataset.root.resolve()) for s in sources[1:]]
+            data, labels=main.labels_path, inputs=inputs, extra=[str(s.dataset.root.resolve()) for s in sources[1:]]
         )
         # The baseline gets exactly the episodes that have labels.
         same = replace(data, episodes=as_ranges(demo.episode.index for demo in main.demos))
@@ -113,9 +104,7 @@ def train(
     words += [word for run in runs for word in ("--policy", shown(run.output_dir))]
     skipped = [skip for source in sources for skip in source.skipped]
     seconds = time.monotonic() - started
-    return TrainResult(
-        folder, runs[0].checkpoint, main.dataset.repo_id, runs, skipped, seconds, shlex.join(words)
-    )
+    return TrainResult(folder, runs[0].checkpoint, main.dataset.repo_id, runs, skipped, seconds, shlex.join(words))
 
 
 def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:
@@ -129,9 +118,7 @@ def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:
 def _resumed(folder: Path, recipe: str | Path | None, settings: list[str]) -> tuple[str, Recipe]:
     saved = folder.expanduser() / RECIPE_FILE
     if not saved.is_file():
-        raise TopawrError(
-            f"{folder} is not a training run.", f"Give resume= the folder that holds {RECIPE_FILE}."
-        )
+        raise TopawrError(f"{folder} is not a training run.", f"Give resume= the folder that holds {RECIPE_FILE}.")
     fixed = [setting for setting in settings if not setting.startswith(_FREE_ON_RESUME)]
     if fixed or recipe:
         raise TopawrError(
@@ -149,9 +136,7 @@ def _announce(sources: list[Source], recipe: Recipe) -> None:
     for source in sources:
         frames = sum(demo.episode.length for demo in source.demos)
         dataset = source.dataset
-        note(
-            f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz"
-        )
+        note(f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz")
         if source.skipped:
             warn(
                 f"Leaving out episodes {as_ranges(skip.episode for skip in source.skipped)}: {source.skipped[0].reason}"
@@ -159,9 +144,7 @@ def _announce(sources: list[Source], recipe: Recipe) -> None:
     tasks = list(dict.fromkeys(demo.episode.task for demo in sources[0].demos))
     note(f"Task: {tasks[0]}" + (f" (and {len(tasks) - 1} more)" if len(tasks) > 1 else ""))
     if recipe.task and not any(_same_task(recipe.task, task) for task in tasks):
-        warn(
-            f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...]."
-        )
+        warn(f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...].")
 
 
 def _same_task(ours: str, theirs: str) -> bool:

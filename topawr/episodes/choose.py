@@ -84,8 +84,7 @@ def choose_camera(dataset: Dataset, wanted: str | None) -> str:
     if not dataset.cameras:
         raise TopawrError(
             f"{dataset.root} has no video camera.",
-            "If it stores images, convert a copy: "
-            "lerobot-edit-dataset --operation.type convert_image_to_video.",
+            "If it stores images, convert a copy: lerobot-edit-dataset --operation.type convert_image_to_video.",
         )
     if wanted is not None:
         for camera in (wanted, _CAMERA_PREFIX + wanted):

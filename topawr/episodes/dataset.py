@@ -117,9 +117,7 @@ def open_dataset(id_or_folder: str, root: Path | None = None) -> Dataset:
             "Restore it from a copy. A recording that was killed before it finished cannot be read.",
         ) from error
     if not episodes:
-        raise TopawrError(
-            f"{folder} has no episodes.", "The recording stopped before one was saved: record it again."
-        )
+        raise TopawrError(f"{folder} has no episodes.", "The recording stopped before one was saved: record it again.")
     return Dataset(repo_id, folder, info, episodes)
 
 
@@ -140,8 +138,7 @@ def _episodes_v2(folder: Path, info: dict[str, Any]) -> Iterator[Episode]:
     for index, row in sorted(rows.items()):
         names = {"episode_chunk": index // info.get("chunks_size", 1000), "episode_index": index}
         videos = {
-            camera: (folder / info["video_path"].format(video_key=camera, **names), 0.0)
-            for camera in _cameras(info)
+            camera: (folder / info["video_path"].format(video_key=camera, **names), 0.0) for camera in _cameras(info)
         }
         data = folder / info["data_path"].format(**names)
         yield Episode(index, _task(row), int(row["length"]), start, float(info["fps"]), data, videos)

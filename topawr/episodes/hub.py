@@ -90,9 +90,7 @@ def _download(repo_id: str, folder: Path, patterns: list[str]) -> None:
     with _hub_errors(f"Cannot download '{repo_id}' from the Hub"):
         # Offline, snapshot_download hands back an existing folder as if it were complete.
         HfApi().dataset_info(repo_id, revision=commit, timeout=30)
-        snapshot_download(
-            repo_id, repo_type="dataset", revision=commit, local_dir=folder, allow_patterns=patterns
-        )
+        snapshot_download(repo_id, repo_type="dataset", revision=commit, local_dir=folder, allow_patterns=patterns)
 
 
 @contextmanager

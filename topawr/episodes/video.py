@@ -118,6 +118,4 @@ def _opened(path: Path, container: InputContainer | None = None) -> Iterator[Inp
                 raise EpisodeError(f"{path} holds no video.", "Give a video file, such as an MP4.")
             yield opened
     except av.FFmpegError as error:
-        raise EpisodeError(
-            f"{path} cannot be read: {error.strerror or first_line(error)}.", _REMEDY
-        ) from error
+        raise EpisodeError(f"{path} cannot be read: {error.strerror or first_line(error)}.", _REMEDY) from error

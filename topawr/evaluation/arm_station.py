@@ -31,7 +31,8 @@ class ArmStation:
     """A context manager: however its block ends, the arm is parked and released, or left holding."""
 
     def __init__(self, checkup: Checkup, card: Card, units: Conversion, operator: Operator, log: Log) -> None:
-        assert checkup.port and checkup.calibration and checkup.rest_pose is not None
+        if not checkup.port or not checkup.calibration or checkup.rest_pose is None:
+            raise ValueError("the checkup did not pass")
         rig = checkup.rig
         self.period: float | None = 1 / card.fps
         self.robot_type = SIMULATED_ROBOT if rig.scene else "so_follower"

@@ -50,9 +50,7 @@ class Card:
         content = {key: value for key, value in asdict(self).items() if key != "views"}
         for camera, view in self.views.items():
             _view_file(folder, camera).write_bytes(cv2.imencode(".png", view[..., ::-1])[1].tobytes())
-        write_json(
-            folder / CARD_FILE, {"format_version": FORMAT_VERSION, **content, "views": list(self.views)}
-        )
+        write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **content, "views": list(self.views)})
 
 
 def describe(
@@ -95,7 +93,9 @@ def read_card(folder: Path) -> Card | None:
         if content.pop("format_version") > FORMAT_VERSION:
             raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
         pictures = {camera: cv2.imread(str(_view_file(folder, camera))) for camera in content.pop("views")}
-        return Card(**content, views={key: x[..., ::-1] for key, x in pictures.items() if x is not None})
+        return Card(
+            **content, views={key: x[..., ::-1].astype(np.uint8) for key, x in pictures.items() if x is not None}
+        )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         remedy = "Delete it, and give --dataset so that it is made again."
         raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
@@ -114,8 +114,7 @@ def checkpoint_folder(given: Path) -> Path:
         if (folder / "config.json").is_file():
             return folder
     raise TopawrError(
-        f"{given} holds no policy.",
-        "Give a training run's folder, or a checkpoint's pretrained_model folder.",
+        f"{given} holds no policy.", "Give a training run's folder, or a checkpoint's pretrained_model folder."
     )
 
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -37,7 +36,7 @@ class Entrant:
                 f"{self.name} is known to be in {self.card.units}, not {units}.",
                 f"Leave out --units. If that is wrong, correct it in {self.folder}/topawr.json.",
             )
-        card = replace(self.card, units=cast(joints.Units, units))
+        card = replace(self.card, units=units)
         if card != self.card:
             _save(card, self.folder)
         return replace(self, card=card)
@@ -47,13 +46,9 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
     folder = checkpoint_folder(path)
     try:
         features = json.loads((folder / "config.json").read_bytes())["input_features"]
-        cameras = {
-            key: (x["shape"][1], x["shape"][2]) for key, x in features.items() if x["type"] == "VISUAL"
-        }
+        cameras = {key: (x["shape"][1], x["shape"][2]) for key, x in features.items() if x["type"] == "VISUAL"}
     except (ValueError, KeyError, TypeError) as error:
-        raise TopawrError(
-            f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy."
-        ) from error
+        raise TopawrError(f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy.") from error
     card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
     return Entrant(shown(path), folder, card, cameras, [key for key in features if key not in cameras])
 
@@ -102,20 +97,14 @@ def wanted_cameras(entrants: Sequence[Entrant]) -> dict[str, tuple[int, int] | N
     for entrant in entrants:
         for key, size in entrant.cameras.items():
             if wanted.setdefault(key, size) != size:
-                raise TopawrError(
-                    f"The policies want {key} at different sizes.", "Evaluate them one at a time."
-                )
+                raise TopawrError(f"The policies want {key} at different sizes.", "Evaluate them one at a time.")
     return wanted
 
 
 def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> Card:
     """For a checkpoint that LeRobot's own trainer made."""
     try:
-        trained_on = (
-            {"repo_id": given}
-            if given
-            else json.loads((folder / "train_config.json").read_bytes())["dataset"]
-        )
+        trained_on = {"repo_id": given} if given else json.loads((folder / "train_config.json").read_bytes())["dataset"]
         profile = choose.dataset_profile(trained_on["repo_id"], trained_on.get("root"), latest=())
         dataset = open_dataset(profile.repo_id, profile.root)
     except (OSError, ValueError, KeyError, TopawrError) as error:
@@ -126,9 +115,7 @@ def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> C
     demos, reasons = load_demos(dataset, dataset.episodes, [STATE, ACTION])
     if not demos:
         raise choose.nothing_usable(dataset, reasons)
-    with_video, _ = load_demos(
-        dataset, [demos[0].episode], [STATE, ACTION, *set(cameras) & set(dataset.cameras)]
-    )
+    with_video, _ = load_demos(dataset, [demos[0].episode], [STATE, ACTION, *set(cameras) & set(dataset.cameras)])
     card = describe(dataset, [*with_video, *demos[len(with_video) :]])
     _save(card, folder)
     return card

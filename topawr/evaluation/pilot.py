@@ -61,9 +61,7 @@ class Checkpoint:
     @torch.inference_mode()
     def plan(self, observations: Sequence[Observation], task: str) -> NDArray[np.float64]:
         batches = [
-            self._before(
-                prepare_observation_for_inference({k: seen[k] for k in self.inputs}, self._device, task)
-            )
+            self._before(prepare_observation_for_inference({k: seen[k] for k in self.inputs}, self._device, task))
             for seen in observations
         ]
         batch = batches[-1]
@@ -95,9 +93,7 @@ class Pilot:
         """Take the slow first inferences now, and time one. Returns whether it can keep up."""
         for _ in range(3):
             started = time.monotonic()
-            chunk = self._worker.submit(
-                self.planner.plan, [observation] * self.planner.history, self._task
-            ).result()
+            chunk = self._worker.submit(self.planner.plan, [observation] * self.planner.history, self._task).result()
         ticks = (time.monotonic() - started) / self._period if self._period else 0
         needed = math.ceil(1.5 * ticks) + 1 if ticks > 0.25 else 0
         self._lead = min(needed, len(chunk) // 2)
@@ -119,10 +115,7 @@ class Pilot:
             self._goals = self._goals or deque(self.planner.plan(list(self._seen), self._task))
             return self._goals.popleft()
         if self._pending is None and len(self._goals) <= self._lead:
-            self._pending, self._played = (
-                self._worker.submit(self.planner.plan, list(self._seen), self._task),
-                0,
-            )
+            self._pending, self._played = (self._worker.submit(self.planner.plan, list(self._seen), self._task), 0)
         if self._pending and wait([self._pending], 0 if self._goals else 0.7 * self._period).done:
             # The chunk begins at the observation that it was planned from, which is now in the past.
             self._goals, self._pending = deque(self._pending.result()[self._played :]), None

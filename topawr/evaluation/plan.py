@@ -89,16 +89,12 @@ class Log:
             write_json(self.folder / PLAN_FILE, {"format_version": FORMAT_VERSION, **asdict(self.plan)})
             (self.folder / _RESERVE_FILE).write_bytes(os.urandom(_RESERVE_BYTES))
         except OSError as error:
-            raise TopawrError(
-                f"Cannot write in {self.folder}: {error.strerror}.", "Give another --out."
-            ) from error
+            raise TopawrError(f"Cannot write in {self.folder}: {error.strerror}.", "Give another --out.") from error
 
     def remaining(self) -> list[tuple[int, int]]:
         """Starting positions and policies, in the planned order."""
         done = {(trial.position, trial.policy) for trial in self.trials if trial.outcome != "repeat"}
-        planned = [
-            (n, policy) for n, order in enumerate(self.plan.order[: self.plan.trials]) for policy in order
-        ]
+        planned = [(n, policy) for n, order in enumerate(self.plan.order[: self.plan.trials]) for policy in order]
         return [slot for slot in planned if slot not in done]
 
     def add(self, trial: Trial) -> None:
@@ -118,17 +114,14 @@ class Log:
         warn(f"Cannot write to {self.folder / TRIALS_FILE}. Add this line to it by hand:\n{line}")
 
 
-def open_log(
-    conditions: Conditions, paths: Sequence[Path], trials: int, sequential: bool, out: Path | None
-) -> Log:
+def open_log(conditions: Conditions, paths: Sequence[Path], trials: int, sequential: bool, out: Path | None) -> Log:
     """Continue the plan in `out`, or else one here that fits; otherwise make a new one."""
     folder = out or _default_folder(conditions, trials, sequential)
     saved = _read_plan(folder)
     if saved is None:
         require_empty(folder, "--out")
         return Log(
-            folder,
-            Plan(conditions, 0, sequential, [], [str(path.resolve()) for path in paths]).extended(trials),
+            folder, Plan(conditions, 0, sequential, [], [str(path.resolve()) for path in paths]).extended(trials)
         )
     if not _continues(saved, conditions, trials, sequential):
         before, now = asdict(saved.conditions), asdict(conditions)
@@ -137,14 +130,10 @@ def open_log(
             f"{folder} holds a plan with other {', '.join(changed)}."
             if changed
             else f"{folder} holds a {'sequential' if saved.sequential else 'fixed'} plan of {saved.trials} trials.",
-            "Give another --out."
-            if changed
-            else "Keep that count, raise it with --sequential, or give another --out.",
+            "Give another --out." if changed else "Keep that count, raise it with --sequential, or give another --out.",
         )
     log = Log(folder, replace(saved, sequential=sequential).extended(trials))
-    note(
-        f"Continuing {shown(folder)}, which holds {len(log.trials)} trials. For new trials, give another --out."
-    )
+    note(f"Continuing {shown(folder)}, which holds {len(log.trials)} trials. For new trials, give another --out.")
     return log
 
 
@@ -174,9 +163,7 @@ def _read_plan(folder: Path) -> Plan | None:
             raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
         return Plan(**content | {"conditions": Conditions(**content["conditions"])})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TopawrError(
-            f"{path} is damaged: {first_line(error)}.", "Restore it, or give another --out."
-        ) from error
+        raise TopawrError(f"{path} is damaged: {first_line(error)}.", "Restore it, or give another --out.") from error
 
 
 def _read_trials(path: Path) -> list[Trial]:

@@ -84,9 +84,7 @@ class Rollouts:
             details = round(self._card.fps), self._robot_type, cameras, vectors
             self._dataset = open_recording(folder_id(self.folder), self.folder, *details)
         outcome = {key: np.zeros(1, np.float32) for key in (SUCCESS, REWARD)}
-        self._dataset.add_frame(
-            observation | outcome | {ACTION: action.astype(np.float32), "task": self._card.task}
-        )
+        self._dataset.add_frame(observation | outcome | {ACTION: action.astype(np.float32), "task": self._card.task})
 
     def _save(self, success: bool, credit: float) -> None:
         for key, value in ((SUCCESS, success), (REWARD, credit)):

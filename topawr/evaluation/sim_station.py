@@ -29,7 +29,7 @@ def simulated_task(card: Card) -> Task:
 
 
 class SimStation:
-    period = None
+    period: float | None = None
     robot_type = SIMULATED_ROBOT
 
     def __init__(self, card: Card, seed: int, pictures: bool) -> None:

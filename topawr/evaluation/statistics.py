@@ -46,8 +46,6 @@ def trials_needed(successes: int, other_successes: int, pairs: int, alpha: float
     difference = max(abs(one - other), _SMALLEST_DIFFERENCE)
     unequal = max(one * (1 - other) + other * (1 - one), difference)
     z_alpha, z_power = stats.norm.isf(alpha / 2), stats.norm.ppf(_POWER)
-    normal = (
-        z_alpha * math.sqrt(unequal) + z_power * math.sqrt(unequal - difference**2)
-    ) ** 2 / difference**2
+    normal = (z_alpha * math.sqrt(unequal) + z_power * math.sqrt(unequal - difference**2)) ** 2 / difference**2
     needed = max(normal + 2 / difference, pairs + 1)  # the second term allows for an exact test
     return 5 * math.ceil(needed / 5)

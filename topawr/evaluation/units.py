@@ -48,9 +48,7 @@ def require_so_arm(card: Card, vectors: list[str]) -> None:
         )
 
 
-def conversion(
-    card: Card, rig: Rig, calibration: Calibration, recorded_with: str | Path | None
-) -> Conversion:
+def conversion(card: Card, rig: Rig, calibration: Calibration, recorded_with: str | Path | None) -> Conversion:
     """-100..100 is a share of the recording arm's own range, so only that arm's calibration converts it."""
     if card.units is None:
         raise TopawrError(

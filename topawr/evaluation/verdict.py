@@ -134,6 +134,4 @@ def vlm_agreement(log: Log) -> tuple[int, int]:
 
 
 def _successes(trials: Sequence[Trial], policy: int) -> dict[int, bool]:
-    return {
-        t.position: t.outcome == "success" for t in trials if t.policy == policy and t.outcome != "repeat"
-    }
+    return {t.position: t.outcome == "success" for t in trials if t.policy == policy and t.outcome != "repeat"}

@@ -51,11 +51,7 @@ class View:
 def _row(key: str, reference: NDArray[np.uint8], live: NDArray[np.uint8]) -> NDArray[np.uint8]:
     size = (round(reference.shape[1] * _HEIGHT / reference.shape[0]), _HEIGHT)
     then, now = (cv2.resize(np.ascontiguousarray(picture), size) for picture in (reference, live))
-    panels = {
-        f"{short_name(key)}: both": cv2.addWeighted(then, 0.5, now, 0.5, 0),
-        "demonstration": then,
-        "live": now,
-    }
+    panels = {f"{short_name(key)}: both": cv2.addWeighted(then, 0.5, now, 0.5, 0), "demonstration": then, "live": now}
     for title, panel in panels.items():
         for colour, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
             cv2.putText(panel, title, (10, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.7, colour, thickness, cv2.LINE_AA)

@@ -30,9 +30,7 @@ class Arm:
         )
         self._robot = SO100Follower(config)
         self._bus = self._robot.bus
-        self._bus.calibration = {
-            joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()
-        }
+        self._bus.calibration = {joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()}
         self._scale = calibration.scale()
         self._limits = limits
         self._speeds = speeds
@@ -64,9 +62,7 @@ class Arm:
             self._guard = Guard(low, high, self._speeds, self._limits, start)
             self._path = self.guard.goal[None]
             for joint, value in zip(JOINTS, self._rounded_goal(), strict=True):
-                self._bus.write(
-                    "Goal_Position", joint, value, num_retry=_RETRIES
-                )  # acknowledged, unlike a sync
+                self._bus.write("Goal_Position", joint, value, num_retry=_RETRIES)  # acknowledged, unlike a sync
             if holding.any():
                 self._bus.enable_torque(num_retry=_RETRIES)
             else:
@@ -96,9 +92,7 @@ class Arm:
         with _on_the_bus():
             self._robot.send_action(dict(zip(KEYS, self._rounded_goal(), strict=True)))
         visited = np.flatnonzero(np.abs(self._path - self.guard.goal)[:, :GRIPPER].max(axis=1) < _SAME_PLACE)
-        self._path = (
-            self._path[: visited[0] + 1] if len(visited) else np.vstack([self._path, self.guard.goal])
-        )
+        self._path = self._path[: visited[0] + 1] if len(visited) else np.vstack([self._path, self.guard.goal])
         return clamped
 
     def move(self, waypoints: Sequence[Pose], each_tick: Callable[[], object]) -> None:

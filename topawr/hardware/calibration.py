@@ -80,9 +80,7 @@ def find_calibration(rig: Rig, servos: Mapping[str, Servo]) -> Calibration:
         differences = calibration.differences(servos)
         if not differences:
             return calibration
-        remedy = (
-            f"It is another arm's, or this one was calibrated since. Name the right file, or: {_CALIBRATE}"
-        )
+        remedy = f"It is another arm's, or this one was calibrated since. Name the right file, or: {_CALIBRATE}"
         faults.append(TopawrError(f"The servos do not match {file}: {differences[0]}.", remedy))
     for leader in _leaders():
         if not leader.differences(servos):
@@ -108,13 +106,9 @@ def _read(path: Path) -> Calibration:
     try:
         content = json.loads(path.read_bytes())
         if "motor_names" in content:
-            cause = (
-                f"{path} is in LeRobot's old calibration format (before June 2025), which has another zero."
-            )
+            cause = f"{path} is in LeRobot's old calibration format (before June 2025), which has another zero."
             raise TopawrError(cause, _CALIBRATE)
-        joints = {
-            j: {key: int(content[j][key]) for key in ("id", "drive_mode", *_IN_THE_SERVO)} for j in JOINTS
-        }
+        joints = {j: {key: int(content[j][key]) for key in ("id", "drive_mode", *_IN_THE_SERVO)} for j in JOINTS}
     except (OSError, ValueError, KeyError, TypeError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise TopawrError(f"Cannot read the calibration {path}: {detail}.", _CALIBRATE) from error

@@ -24,36 +24,27 @@ _CONFIGS: dict[str, type[CameraConfig]] = {
 _BLACK = 12
 _MAX_AGE_MS = 500
 
-# Height and width, by the policy's feature name. None: any size.
-type Wanted = Mapping[str, tuple[int, int] | None]
 
-
-def camera_settings(rig: Rig, wanted: Wanted, mapping: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    """`mapping` sends a policy's camera to one of the rig's, an OpenCV index, or a device's path."""
-    names = [short_name(key) for key in wanted]
-    for name in mapping:
-        if name not in names:
-            raise unknown_choice("camera of the policy", name, names)
-    result = {}
-    for number, (name, (key, size)) in enumerate(zip(names, wanted.items(), strict=True)):
-        source = mapping.get(name, name)
-        if source in rig.cameras:
-            listed = rig.cameras[source]
-            settings = dict(listed) if isinstance(listed, Mapping) else {"index_or_path": listed}
-        elif name in mapping and (source.isdigit() or "/" in source):
-            settings = {"index_or_path": int(source) if source.isdigit() else source}
-        elif not rig.cameras and name not in mapping:
-            note(
-                f"The rig profile lists no cameras, so '{name}' is OpenCV's {number}. Change it: --camera {name}=N"
-            )
-            settings = {"index_or_path": number}
-        else:
-            raise TopawrError(
-                f"The policy needs the camera '{name}', and the rig has no '{source}'.",
-                f"Add --camera {name}=SOURCE, with an OpenCV index or one of: {', '.join(rig.cameras) or 'none'}.",
-            )
-        result[key] = {"type": "opencv"} | ({"height": size[0], "width": size[1]} if size else {}) | settings
-    return result
+def camera_settings(
+    rig: Rig, key: str, size: tuple[int, int] | None, mapping: Mapping[str, str], number: int
+) -> dict[str, Any]:
+    """For the policy's `number`th camera. `mapping` sends it to the rig's, an OpenCV index, or a device."""
+    name = short_name(key)
+    source = mapping.get(name, name)
+    if source in rig.cameras:
+        listed = rig.cameras[source]
+        settings = dict(listed) if isinstance(listed, Mapping) else {"index_or_path": listed}
+    elif name in mapping and (source.isdigit() or "/" in source):
+        settings = {"index_or_path": int(source) if source.isdigit() else source}
+    elif not rig.cameras and name not in mapping:
+        note(f"The rig lists no cameras, so '{name}' is OpenCV's {number}. To change it: --camera {name}=N")
+        settings = {"index_or_path": number}
+    else:
+        raise TopawrError(
+            f"The policy needs the camera '{name}', and the rig has no '{source}'.",
+            f"Add --camera {name}=SOURCE: an OpenCV index, or one of {list(rig.cameras)}.",
+        )
+    return {"type": "opencv"} | ({"height": size[0], "width": size[1]} if size else {}) | settings
 
 
 @contextmanager
@@ -81,9 +72,7 @@ def opened(key: str, settings: Mapping[str, Any], size: tuple[int, int] | None) 
                 "Set that width and height in the rig profile, or map another camera with --camera.",
             )
         if np.quantile(picture, 0.99) < _BLACK:
-            raise TopawrError(
-                f"The camera '{name}' shows only black.", "Uncover its lens, or switch on a light."
-            )
+            raise TopawrError(f"The camera '{name}' shows only black.", "Uncover its lens, or switch on a light.")
         yield camera
     finally:
         with suppress(Exception):  # it may be dead already

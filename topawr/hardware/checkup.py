@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topawr.errors import TopawrError
+from topawr.episodes.choose import short_name
+from topawr.errors import TopawrError, unknown_choice
 from topawr.hardware import port as ports
 from topawr.hardware.calibration import Calibration, find_calibration
 from topawr.hardware.profile import Rig
@@ -78,13 +80,16 @@ class Checkup:
             return
         from topawr.hardware import cameras  # LeRobot takes seconds to import
 
-        for key, settings in cameras.camera_settings(self.rig, wanted, mapping).items():
+        def camera(number: int, key: str) -> str:
+            settings = cameras.camera_settings(self.rig, key, wanted[key], mapping, number)
+            self.cameras[key] = self.resources.enter_context(cameras.opened(key, settings, wanted[key]))
+            return f"{key}, {self.cameras[key].width}×{self.cameras[key].height}"
 
-            def camera(key: str = key, settings: dict = settings) -> str:
-                self.cameras[key] = self.resources.enter_context(cameras.opened(key, settings, wanted[key]))
-                return f"{key}, {self.cameras[key].width}×{self.cameras[key].height}"
-
-            self.attempt("camera", camera)
+        names = [short_name(key) for key in wanted]
+        for name in mapping.keys() - names:
+            raise unknown_choice("camera of the policy", name, names)
+        for number, key in enumerate(wanted):
+            self.attempt("camera", partial(camera, number, key))
 
     def attempt(self, subject: str, check: Callable[[], str]) -> bool:
         """Record what `check` returns, or the faults that it raises."""
@@ -120,9 +125,7 @@ class Checkup:
             )
         followers = found if len(found) == 1 else [port for port in found if self._is_follower(port)]
         if len(followers) != 1:
-            raise TopawrError(
-                f"Cannot tell which of {', '.join(found)} is the follower.", "Give it with --port."
-            )
+            raise TopawrError(f"Cannot tell which of {', '.join(found)} is the follower.", "Give it with --port.")
         return followers[0]
 
     def _is_follower(self, port: str) -> bool:

@@ -29,9 +29,7 @@ def claimed(port: str) -> Iterator[None]:
     try:
         lock = FileLock(Path(tempfile.gettempdir()) / f"topawr-{name}.lock", mode=0o666).acquire(timeout=0)
     except (Timeout, PermissionError) as error:
-        raise TopawrError(
-            f"Another topawr is using {port}.", "Let it finish, or stop it with Ctrl-C."
-        ) from error
+        raise TopawrError(f"Another topawr is using {port}.", "Let it finish, or stop it with Ctrl-C.") from error
     with lock:
         if holder := _holder(device):
             raise TopawrError(f"{port} is open in another program: {holder}.", "Close that program.")
@@ -59,8 +57,6 @@ def _holder(device: Path) -> str | None:
     """Another process that has the device open, where /proc tells."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # it ended, or is someone else's
-            if int(process.name) != os.getpid() and any(
-                fd.readlink() == device for fd in (process / "fd").iterdir()
-            ):
+            if int(process.name) != os.getpid() and any(fd.readlink() == device for fd in (process / "fd").iterdir()):
                 return f"{(process / 'comm').read_text().strip()} (process {process.name})"
     return None

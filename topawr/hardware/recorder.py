@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import av.logging
-import datasets
+from datasets.utils import disable_progress_bars
 from lerobot.configs.video import RGBEncoderConfig
 from lerobot.datasets import LeRobotDataset
 
@@ -42,5 +42,5 @@ def open_recording(
         # LeRobot insists on making the folder. Callers give an empty one, or their own with no episode in it.
         shutil.rmtree(folder, ignore_errors=True)
         dataset = LeRobotDataset.create(repo_id, fps, features, robot_type=robot_type, **options)
-    datasets.disable_progress_bars()  # opening a dataset switches them on
+    disable_progress_bars()  # opening a dataset switches them on
     return dataset

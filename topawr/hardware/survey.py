@@ -63,9 +63,7 @@ def read_servos(port: str) -> dict[str, Servo]:
 
 def servo_faults(servos: dict[str, Servo], limits: Limits) -> list[TopawrError]:
     if not servos:
-        return [
-            TopawrError("No servo answers.", f"{_POWER} On a Waveshare board, both jumpers go on B (USB).")
-        ]
+        return [TopawrError("No servo answers.", f"{_POWER} On a Waveshare board, both jumpers go on B (USB).")]
     faults = []
     if missing := [f"{joint} (id {n})" for n, joint in enumerate(JOINTS, 1) if joint not in servos]:
         remedy = "Check the three-wire cable that leads to the first of them. New servos need lerobot-setup-motors."

@@ -24,7 +24,7 @@ DEFAULT_NAME = "topawr"
 
 _PREFIX = "topawr."
 _INFO_KEY = b"lerobot.scores.info"
-_DERIVED = {
+_DERIVED: dict[str, dict[str, object]] = {
     "progress": {"description": "Progress, on one scale for the whole task.", "bounds": [0.0, 1.0]},
     "advantage": {"description": "Progress over the next action chunk, less a frozen video's."},
     "weight": {"description": "Training weight at the stated horizon, with a mean of 1."},
@@ -86,9 +86,9 @@ def read_labels(path: Path) -> Labels:
             values = {name: columns[name][rows] for name in episode["measured"]}
             anchors = np.flatnonzero(~np.isnan(list(values.values())).all(axis=0))
             values = {name: column[anchors] for name, column in values.items()}
-            measurements[int(index)] = Measurement(
-                episode["fingerprint"], episode["task"], len(rows), anchors, values
-            )
+            if not (len(anchors) and np.isfinite(list(values.values())).all()):
+                raise ValueError(f"the measurements of episode {index} are NaN or infinite")
+            measurements[int(index)] = Measurement(episode["fingerprint"], episode["task"], len(rows), anchors, values)
         return Labels(settings, ours["progress_from"], ours["horizon"], measurements)
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
         raise TopawrError(

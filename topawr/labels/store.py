@@ -61,9 +61,7 @@ class Store:
         """Write the label file. An older one that holds anything else is kept under another name."""
         old = self._published()
         kept = {measurement.key for measurement in labels.measurements.values()}
-        if old and (
-            old.settings != labels.settings or any(m.key not in kept for m in old.measurements.values())
-        ):
+        if old and (old.settings != labels.settings or any(m.key not in kept for m in old.measurements.values())):
             backup = unused_path(self.path.with_stem(f"{self.path.stem}-earlier"))
             shutil.copy2(self.path, backup)
             note(f"The earlier labels have other settings or episodes. They are kept as {backup}")

@@ -57,9 +57,7 @@ def best_share(scores: Array) -> list[int]:
 def distances(tracks: Sequence[Track], goals: Sequence[int]) -> list[Array]:
     """For each node, the length in steps of the shortest way to the end of one of the `goals` episodes."""
     lasts = np.cumsum([len(track.joints) for track in tracks]) - 1
-    distance = sparse.csgraph.dijkstra(
-        _reversed_edges(tracks, lasts), indices=lasts[list(goals)], min_only=True
-    )
+    distance = sparse.csgraph.dijkstra(_reversed_edges(tracks, lasts), indices=lasts[list(goals)], min_only=True)
     starts = np.append(0, lasts[:-1] + 1)
     usual = float(np.median(distance[starts][np.isfinite(distance[starts])]))
     distance = np.minimum(distance, _LOST * usual)

@@ -63,22 +63,16 @@ def label_with_graph(
     results = []
     for job, own in zip(jobs, walks, strict=True):
         settings = _settings(job, encoder.revision, scope)
-        labels = Labels(
-            settings, DISTANCE, PREVIEW_HORIZON, {index: measured[w.clip.key] for index, w in own.items()}
-        )
+        labels = Labels(settings, DISTANCE, PREVIEW_HORIZON, {index: measured[w.clip.key] for index, w in own.items()})
         store = Store(job.path, settings)
         with store.locked():
             sample_size = publish(store, job.dataset, labels)
-        results.append(
-            Labelled(labels, list(own), sample_size, [i for i, w in own.items() if w.clip.key in goals])
-        )
+        results.append(Labelled(labels, list(own), sample_size, [i for i, w in own.items() if w.clip.key in goals]))
     return results
 
 
 def _settings(job: Job, revision: str, scope: str) -> Settings:
-    return Settings(
-        "graph", patches.MODEL, revision, "", job.wordings, job.camera, graph.SAMPLE_FPS, None, scope
-    )
+    return Settings("graph", patches.MODEL, revision, "", job.wordings, job.camera, graph.SAMPLE_FPS, None, scope)
 
 
 def _walks(job: Job, encode: patches.PatchEncoder) -> dict[int, _Walk]:

@@ -29,9 +29,7 @@ class PatchEncoder:
 
     def __call__(self, footage: Footage, frames: NDArray[np.int64]) -> NDArray[np.float16]:
         """(frames, patches, width). Kept on disk, since every new episode changes the whole graph."""
-        cached = (
-            OUTPUTS / "cache" / f"patches-{self.revision[:8]}" / f"{footage.fingerprint}-{len(frames)}.npy"
-        )
+        cached = OUTPUTS / "cache" / f"patches-{self.revision[:8]}" / f"{footage.fingerprint}-{len(frames)}.npy"
         if cached.is_file():
             return np.load(cached)
         chunks = np.array_split(frames, -(-len(frames) // 32))

@@ -50,9 +50,7 @@ class Signal:
 
 
 SKIPPED = Signal("inconclusive", "It was skipped (--no-check).")
-NOT_A_VLM = Signal(
-    "inconclusive", "It tests a VLM against frozen and reversed videos, and the graph uses none."
-)
+NOT_A_VLM = Signal("inconclusive", "It tests a VLM against frozen and reversed videos, and the graph uses none.")
 
 
 def control_episodes(lengths: dict[int, int]) -> set[int]:

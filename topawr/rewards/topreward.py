@@ -39,9 +39,7 @@ def require_options(progress_from: str, sample_fps: float, frame_size: int | Non
 def sample_frames(times: Array, fps: float, limit: int) -> NDArray[np.int64]:
     """Frames about 1/fps apart, from the first to the very last; at most `limit`, spread evenly."""
     steps = max(1, round(times[-1] * fps))
-    wanted = (
-        np.append(np.arange(steps) / fps, times[-1]) if steps < limit else np.linspace(0, times[-1], limit)
-    )
+    wanted = np.append(np.arange(steps) / fps, times[-1]) if steps < limit else np.linspace(0, times[-1], limit)
     return np.unique(np.interp(wanted, times, np.arange(len(times))).round().astype(np.int64))
 
 
@@ -61,9 +59,7 @@ def measure(
             f"{footage.times[-1]:.0f} s of {footage.path.name} does not fit in the model's context, so it is "
             f"sampled at {limit / footage.times[-1]:.2g} frames/s. A smaller --frame-size fits more."
         )
-    lasts, values = measure_frames(
-        engine, footage.read(sampled), footage.times[sampled], task, controls, advance
-    )
+    lasts, values = measure_frames(engine, footage.read(sampled), footage.times[sampled], task, controls, advance)
     return Measurement(footage.fingerprint, task, len(footage), sampled[lasts], values)
 
 
@@ -81,9 +77,7 @@ def measure_frames(
     orders = {"": shown, FROZEN: shown * 0, REVERSED: shown[-1] - shown}
     videos = ["", *controls]
     chosen = [orders[video].tolist() for video in videos]
-    logprobs = engine.logprobs(
-        frames, times[shown].tolist(), PROMPT.format(task=task), ANSWERS, chosen, advance
-    )
+    logprobs = engine.logprobs(frames, times[shown].tolist(), PROMPT.format(task=task), ANSWERS, chosen, advance)
     if not np.isfinite(logprobs).all():
         raise TopawrError(
             "The model's answer is not a number.",

@@ -32,9 +32,7 @@ class VlmLabeller:
 
     def label(self, job: Job, path: Path) -> Labelled:
         model = self.source.name, self.source.revision
-        settings = Settings(
-            "topreward", *model, topreward.PROMPT, job.wordings, job.camera, self.fps, self.frame_size
-        )
+        settings = Settings("topreward", *model, topreward.PROMPT, job.wordings, job.camera, self.fps, self.frame_size)
         store = Store(path, settings)
         with store.locked():
             plan = self._plan(job, store.held())
@@ -76,9 +74,7 @@ class VlmLabeller:
                     advance(share * frames)
 
                 try:
-                    keep(
-                        topreward.measure(engine, clip.footage, clip.task, self.fps, controls, advance_share)
-                    )
+                    keep(topreward.measure(engine, clip.footage, clip.task, self.fps, controls, advance_share))
                 except EpisodeError as error:  # its index was sound, but a frame does not decode
                     job.reasons[index] = error.one_line
                     advance_share(1)

@@ -27,7 +27,7 @@ class Camera:
         rays = np.stack([right, -down, np.full_like(right, -focal)], axis=-1) @ rotation.reshape(3, 3).T
         self._rays = (rays / np.linalg.norm(rays, axis=-1, keepdims=True)).ravel()
         # A ray that hits nothing has geom -1, which picks the last row.
-        self._colours = (255 * np.vstack([world.model.geom_rgba[:, :3], _SKY])).astype(np.float32)
+        self.colours = (255 * np.vstack([world.model.geom_rgba[:, :3], _SKY])).astype(np.float32)
 
     def render(self, data: mujoco.MjData) -> NDArray[np.uint8]:
         """An RGB image (height, width, 3) of the given state."""
@@ -37,4 +37,4 @@ class Camera:
             self._model, data, self._origin, self._rays, None, True, -1, geoms, distances, normals, count, 5.0
         )
         light = _AMBIENT + (1 - _AMBIENT) * np.clip(normals.reshape(-1, 3) @ _LIGHT, 0, 1)
-        return (self._colours[geoms] * light[:, None]).astype(np.uint8).reshape(self._shape)
+        return (self.colours[geoms] * light[:, None]).astype(np.uint8).reshape(self._shape)

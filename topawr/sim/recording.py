@@ -43,9 +43,7 @@ def record(task: Task, flaws: Sequence[str], repo_id: str, folder: Path, fps: in
                     world.step(goal, 1 / fps)
                     referee.watch()
                 dataset.save_episode()
-                truth.append(
-                    {"episode_index": index, "flaw": flaw, "success": referee.success, "progress": progress}
-                )
+                truth.append({"episode_index": index, "flaw": flaw, "success": referee.success, "progress": progress})
                 advance(1)
         finally:
             dataset.finalize()

@@ -34,8 +34,6 @@ class RemoteScene:
             self._socket.send_json(request)
             answer = self._socket.recv_json()
         except zmq.ZMQError as error:
-            raise Stop(
-                "The virtual arm's scene does not answer.", "Start `topawr sim serve` again.", "park"
-            ) from error
+            raise Stop("The virtual arm's scene does not answer.", "Start `topawr sim serve` again.", "park") from error
         assert isinstance(answer, dict)
         return answer

@@ -36,9 +36,7 @@ _HOMING_OFFSETS = (412, -873, 1290, -57, 96, 701)
 class VirtualArm:
     """A context manager. Inside it `link` is a serial port, and `profile` the rig profile that reaches it."""
 
-    def __init__(
-        self, task: Task, link: Path, calibration: Mapping[str, Mapping[str, int]] | None = None
-    ) -> None:
+    def __init__(self, task: Task, link: Path, calibration: Mapping[str, Mapping[str, int]] | None = None) -> None:
         """`calibration` is what the servos hold. Default: the simulated joints' own ranges."""
         self.link = link.absolute()
         self.profile = self.link.with_name(f"{link.name}.yaml")
@@ -50,6 +48,7 @@ class VirtualArm:
         self.bus = servos.Bus(self._calibration)
         # Clear it to make the camera die.
         self.camera_on = True
+        self.eye = camera.Camera(self.world)
         # Held while the world is read or changed.
         self.lock = threading.Lock()
         self._referee = Referee(self.world)
@@ -72,18 +71,12 @@ class VirtualArm:
             self.profile.write_text(self._profile_text(*ports))
             self.link.symlink_to(os.ttyname(slave))
         except OSError as error:
-            raise TopawrError(
-                f"Cannot create {self.link}: {error.strerror}.", "Choose another --link."
-            ) from error
+            raise TopawrError(f"Cannot create {self.link}: {error.strerror}.", "Choose another --link.") from error
         finally:
             os.close(slave)
         self._running.set()
         self._plugged.set()
-        jobs: list[Callable[[], None]] = [
-            self._serve_bus,
-            lambda: self._simulate(scene),
-            lambda: self._film(pictures),
-        ]
+        jobs: list[Callable[[], None]] = [self._serve_bus, lambda: self._simulate(scene), lambda: self._film(pictures)]
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
         for thread in self._threads:
             thread.start()
@@ -120,9 +113,7 @@ class VirtualArm:
             with self.lock:
                 # A new homing offset moves the zero, as it does on the real servo.
                 steps = np.array([servo.target for servo in self.bus.servos]) + self._offset_change()
-                self.world.set_torque(
-                    np.array([servo.registers[servos.TORQUE] > 0 for servo in self.bus.servos])
-                )
+                self.world.set_torque(np.array([servo.registers[servos.TORQUE] > 0 for servo in self.bus.servos]))
                 self.world.step(self._scale.from_steps(steps), seconds)
                 self._referee.watch()
                 self._sense(seconds)
@@ -131,7 +122,7 @@ class VirtualArm:
 
     def _answer(self, scene: zmq.Socket) -> dict[str, object]:
         with suppress(ValueError, TypeError, KeyError):  # any other request asks only for the outcome
-            self.world.place_objects(trial_layout(*scene.recv_json()["reset"]))  # type: ignore[index, call-overload, misc]
+            self.world.place_objects(trial_layout(*scene.recv_json()["reset"]))  # type: ignore[index, call-overload]
             self._referee = Referee(self.world)
         return {"success": bool(self._referee.success), "stage": self._referee.stage}
 
@@ -139,21 +130,19 @@ class VirtualArm:
         steps = (self._scale.to_steps(self.world.pose) - self._offset_change()).round().astype(int)
         load = self.world.load
         self._strained_s = np.where(np.abs(load) > _OVERLOAD_SHARE, self._strained_s + seconds, 0)
-        for servo, position, share, strained in zip(
-            self.bus.servos, steps, load, self._strained_s, strict=True
-        ):
+        for servo, position, share, strained in zip(self.bus.servos, steps, load, self._strained_s, strict=True):
             servo.set_word(servos.POSITION, int(position))
             servo.set_word(servos.LOAD, round(1000 * share))
             servo.registers[servos.ALARM] = OVERLOAD if strained > _OVERLOAD_S else 0
 
     def _film(self, socket: zmq.Socket) -> None:
-        eye, still, ticker = camera.Camera(self.world), mujoco.MjData(self.world.model), Ticker(_CAMERA_HZ)
+        still, ticker = mujoco.MjData(self.world.model), Ticker(_CAMERA_HZ)
         while self._running.is_set():
             with self.lock:
                 mujoco.mj_copyData(still, self.world.model, self.world.data)
             if self.camera_on:
                 # LeRobot's ZMQCamera hands on the channels in the order in which they were encoded.
-                picture = base64.b64encode(cv2.imencode(".bmp", eye.render(still))[1].tobytes()).decode()
+                picture = base64.b64encode(cv2.imencode(".bmp", self.eye.render(still))[1].tobytes()).decode()
                 socket.send_json({"images": {camera.NAME: picture}})
             ticker.wait()
 
@@ -169,9 +158,7 @@ class VirtualArm:
         taken = [self.link] if ours else [self.link, self.profile, self.calibration_file]
         for path in taken:
             if path.exists():
-                raise TopawrError(
-                    f"{path} already exists.", "Choose another --link, or stop the arm that uses it."
-                )
+                raise TopawrError(f"{path} already exists.", "Choose another --link, or stop the arm that uses it.")
 
     def _profile_text(self, camera_port: int, scene_port: int) -> str:
         eye = {"type": "zmq", "server_address": _LOOPBACK, "port": camera_port, "camera_name": camera.NAME}
@@ -180,15 +167,11 @@ class VirtualArm:
             "port": str(self.link),
             "calibration": self.calibration_file.name,
             "units": "degrees",
-            "cameras": {
-                camera.NAME: eye | {"width": camera.WIDTH, "height": camera.HEIGHT, "fps": _CAMERA_HZ}
-            },
+            "cameras": {camera.NAME: eye | {"width": camera.WIDTH, "height": camera.HEIGHT, "fps": _CAMERA_HZ}},
             "rest_pose": REST_POSE.tolist(),
             "scene": f"tcp://{_LOOPBACK}:{scene_port}",
         }
-        return "# A virtual arm. `topawr sim serve` rewrites this file.\n" + yaml.safe_dump(
-            profile, sort_keys=False
-        )
+        return "# A virtual arm. `topawr sim serve` rewrites this file.\n" + yaml.safe_dump(profile, sort_keys=False)
 
 
 def _own_calibration(world: World) -> dict[str, dict[str, int]]:

@@ -50,11 +50,7 @@ class Servo:
         for address, value in initial.items():
             self.registers[address] = value
         self.set_word(MODEL, STS3215)
-        for address, key in (
-            (RANGE_MIN, "range_min"),
-            (RANGE_MAX, "range_max"),
-            (HOMING_OFFSET, "homing_offset"),
-        ):
+        for address, key in ((RANGE_MIN, "range_min"), (RANGE_MAX, "range_max"), (HOMING_OFFSET, "homing_offset")):
             self.set_word(address, calibration[key])
 
     def word(self, address: int) -> int:

@@ -26,9 +26,7 @@ _MODEL, _STATE = "pretrained_model", "training_state"
 class TrainingState:
     """A policy with its processors, optimizer and schedule."""
 
-    def __init__(
-        self, policy: PreTrainedPolicy, recipe: Recipe, dataset: Dataset, stats: dict, run: Path
-    ) -> None:
+    def __init__(self, policy: PreTrainedPolicy, recipe: Recipe, dataset: Dataset, stats: dict, run: Path) -> None:
         self.policy = policy
         self.run = run
         self.step = 0
@@ -36,9 +34,7 @@ class TrainingState:
         self.preprocessor, self._postprocessor = make_pre_post_processors(policy.config, dataset_stats=stats)
         schedule = policy.config.get_scheduler_preset()
         if recipe.warmup is not None:
-            schedule = DiffuserSchedulerConfig(
-                name="cosine", num_warmup_steps=round(recipe.warmup * recipe.steps)
-            )
+            schedule = DiffuserSchedulerConfig(name="cosine", num_warmup_steps=round(recipe.warmup * recipe.steps))
         self._config = TrainPipelineConfig(
             dataset=DatasetConfig(dataset.repo_id, root=str(dataset.root.resolve()), video_backend="pyav"),
             policy=policy.config,
@@ -57,9 +53,7 @@ class TrainingState:
     @property
     def checkpoint_bytes(self) -> int:
         """The weights, and Adam's two moments for those that learn."""
-        return sum(
-            p.numel() * p.element_size() * (3 if p.requires_grad else 1) for p in self.policy.parameters()
-        )
+        return sum(p.numel() * p.element_size() * (3 if p.requires_grad else 1) for p in self.policy.parameters())
 
     def save(self, card: Card, accelerator: Accelerator) -> None:
         """Call it on the main process only."""
@@ -67,9 +61,7 @@ class TrainingState:
         scratch = folder.with_name(".writing")
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            save_pretrained_model(
-                scratch / _MODEL, self._config, self.policy, self.preprocessor, self._postprocessor
-            )
+            save_pretrained_model(scratch / _MODEL, self._config, self.policy, self.preprocessor, self._postprocessor)
             save_training_state(scratch, self.step, self._config, self.optimizer, self.scheduler, accelerator)
             card.save(scratch / _MODEL)
             scratch.rename(folder)
@@ -77,9 +69,7 @@ class TrainingState:
             scratch.replace(folder.with_name("last"))
         except (OSError, SafetensorError) as error:
             shutil.rmtree(scratch, ignore_errors=True)
-            raise TopawrError(
-                f"Cannot write {folder}: {first_line(error)}.", "Free some disk space."
-            ) from error
+            raise TopawrError(f"Cannot write {folder}: {first_line(error)}.", "Free some disk space.") from error
         for old in saved_steps(self.run)[: -self._keep]:
             shutil.rmtree(old)
 

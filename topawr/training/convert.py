@@ -30,9 +30,7 @@ def private_copy(dataset: Dataset, demos: Sequence[Demo]) -> Dataset:
     """The given episodes and their loaded features, numbered from 0. An equal earlier copy is reused."""
     digest = hashlib.sha256(str(dataset.root.resolve()).encode())
     for demo in demos:
-        digest.update(
-            repr([demo.episode, *demo.columns, *(f.fingerprint for f in demo.footage.values())]).encode()
-        )
+        digest.update(repr([demo.episode, *demo.columns, *(f.fingerprint for f in demo.footage.values())]).encode())
         digest.update(b"".join(column.tobytes() for column in demo.columns.values()))
     folder = OUTPUTS / "converted" / f"{dataset.root.resolve().name}-{digest.hexdigest()[:12]}"
     if not folder.is_dir():
@@ -57,15 +55,8 @@ def _write(folder: Path, dataset: Dataset, demos: Sequence[Demo]) -> None:
         row |= {"dataset_from_index": start, "dataset_to_index": start + length}
         row |= {f"{part}/{key}_index": 0 for part in ("data", "meta/episodes") for key in ("chunk", "file")}
         for camera, footage in demo.footage.items():
-            _link(
-                footage.path, folder / _VIDEO_PATH.format(video_key=camera, chunk_index=0, file_index=index)
-            )
-            span = {
-                "chunk_index": 0,
-                "file_index": index,
-                "from_timestamp": 0.0,
-                "to_timestamp": length / dataset.fps,
-            }
+            _link(footage.path, folder / _VIDEO_PATH.format(video_key=camera, chunk_index=0, file_index=index))
+            span = {"chunk_index": 0, "file_index": index, "from_timestamp": 0.0, "to_timestamp": length / dataset.fps}
             row |= {f"videos/{camera}/{key}": value for key, value in span.items()}
         rows.append(row)
         start += length

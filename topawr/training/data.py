@@ -34,13 +34,16 @@ class Source:
     # One for each demo.
     measurements: tuple[Measurement, ...] = ()
 
+    @property
+    def labels_path(self) -> str | None:
+        return str(self.label_file.resolve()) if self.label_file else None
+
 
 def choose_inputs(dataset: Dataset, wanted: list[str] | None) -> list[str]:
     for key in (STATE, ACTION):
         if key not in dataset.features:
             raise TopawrError(
-                f"{dataset.repo_id} has no '{key}' feature.",
-                "LeRobot's policies need the joints as one vector.",
+                f"{dataset.repo_id} has no '{key}' feature.", "LeRobot's policies need the joints as one vector."
             )
     if wanted is None:
         sight = choose.colour_cameras(dataset) or [key for key in dataset.features if key == ENVIRONMENT]
@@ -84,16 +87,10 @@ def progress_of(sources: list[Source]) -> list[Curve]:
                 "for the graph, in one go with --with.",
             )
     if any(not {m.task for m in s.measurements} & {m.task for m in sources[0].measurements} for s in sources):
-        warn(
-            "The datasets were labelled for different task texts, so each has its own scale. Use one --task."
-        )
+        warn("The datasets were labelled for different task texts, so each has its own scale. Use one --task.")
     everything = [measurement for labels in files for measurement in labels.measurements.values()]
-    curves = dict(
-        zip((m.key for m in everything), progress_curves(everything, first.progress_from), strict=True)
-    )
+    curves = dict(zip((m.key for m in everything), progress_curves(everything, first.progress_from), strict=True))
     chosen = [curves[measurement.key] for source in sources for measurement in source.measurements]
-    if not all(np.isfinite(curve.earned).all() for curve in chosen):
-        raise TopawrError(f"The labels in {sources[0].label_file} hold NaN.", "Move them away and relabel.")
     if all(np.ptp(curve.progress) == 0 for curve in chosen):
         raise TopawrError(
             f"The progress in {sources[0].label_file} is flat, so it cannot weight anything.",
@@ -105,9 +102,7 @@ def progress_of(sources: list[Source]) -> list[Curve]:
     return chosen
 
 
-def _source(
-    dataset: Dataset, episodes: list[Episode], inputs: list[str], labelled: bool, name: str | None
-) -> Source:
+def _source(dataset: Dataset, episodes: list[Episode], inputs: list[str], labelled: bool, name: str | None) -> Source:
     path = _find_labels(dataset, name) if labelled else None
     demos, reasons = load_demos(dataset, episodes, [*inputs, ACTION])
     labels, matched = None, {}
@@ -166,13 +161,9 @@ def _require_alike(main: Dataset, extra: Dataset, inputs: list[str]) -> None:
     def form(dataset: Dataset, key: str) -> object:
         if key not in dataset.features:
             return "absent"
-        return list(dataset.features[key]["shape"]), [] if key in dataset.cameras else feature_names(
-            dataset, key
-        )
+        return list(dataset.features[key]["shape"]), [] if key in dataset.cameras else feature_names(dataset, key)
 
-    pairs = {"fps": (extra.fps, main.fps)} | {
-        key: (form(extra, key), form(main, key)) for key in (*inputs, ACTION)
-    }
+    pairs = {"fps": (extra.fps, main.fps)} | {key: (form(extra, key), form(main, key)) for key in (*inputs, ACTION)}
     for key, (theirs, ours) in pairs.items():
         if theirs != ours:
             raise TopawrError(

@@ -52,12 +52,7 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
 
 
 def fit(
-    state: TrainingState,
-    recipe: Recipe,
-    train: Split,
-    validation: Split | None,
-    card: Card,
-    accelerator: Accelerator,
+    state: TrainingState, recipe: Recipe, train: Split, validation: Split | None, card: Card, accelerator: Accelerator
 ) -> dict[str, float]:
     """Train from `state.step` to the end. Returns the last logged values."""
     model, optimizer = accelerator.prepare(PerSampleLoss(state.policy).train(), state.optimizer)
@@ -103,16 +98,12 @@ def fit(
                 if saving and accelerator.is_main_process:
                     state.save(card, accelerator)
     except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, MemoryError) and not any(
-            w in str(error) for w in ("of memory", "allocate memory")
-        ):
+        if not isinstance(error, MemoryError) and not any(w in str(error) for w in ("of memory", "allocate memory")):
             raise
         remedy = "Lower batch_size, or set mixed_precision=bf16."
         raise TopawrError(f"Ran out of memory on {accelerator.device}.", remedy) from error
     except OSError as error:
-        raise TopawrError(
-            f"Cannot write in {state.run}: {error.strerror}.", "Free some disk space."
-        ) from error
+        raise TopawrError(f"Cannot write in {state.run}: {error.strerror}.", "Free some disk space.") from error
     finally:
         close_videos()
         if metrics:
@@ -121,9 +112,7 @@ def fit(
     return values
 
 
-def _batches(
-    samples: Samples, shares: Array, recipe: Recipe, step: int, accelerator: Accelerator
-) -> DataLoader:
+def _batches(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerator: Accelerator) -> DataLoader:
     """All processes draw the same rows for a step, and each takes its own part."""
     processes = accelerator.num_processes
     drawn = batch_rows(shares, recipe.batch_size * processes, recipe.seed, step, recipe.steps)
@@ -140,9 +129,7 @@ def _batches(
 def _prepare(batch: dict[str, Any], state: TrainingState, accelerator: Accelerator) -> Batch:
     """Pictures cross to the device as bytes, a quarter of their size as floats."""
     cameras = state.policy.config.image_features
-    return state.preprocessor(
-        batch | {key: batch[key].to(accelerator.device).float() / 255 for key in cameras}
-    )
+    return state.preprocessor(batch | {key: batch[key].to(accelerator.device).float() / 255 for key in cameras})
 
 
 @torch.no_grad()

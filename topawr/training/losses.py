@@ -60,15 +60,9 @@ def _diffusion(policy: PreTrainedPolicy, batch: Batch) -> Tensor:
     condition = model._prepare_global_conditioning(batch)
     noise = torch.randn(actions.shape, device=actions.device)
     levels = torch.randint(config.num_train_timesteps, (len(actions),), device=actions.device)
-    predicted = model.unet(
-        model.noise_scheduler.add_noise(actions, noise, levels), levels, global_cond=condition
-    )
+    predicted = model.unet(model.noise_scheduler.add_noise(actions, noise, levels), levels, global_cond=condition)
     errors = (predicted - (noise if config.prediction_type == "epsilon" else actions)).square()
-    return (
-        _masked_shares(errors, batch[_PADDING])
-        if config.do_mask_loss_for_padding
-        else errors.mean(dim=(1, 2))
-    )
+    return _masked_shares(errors, batch[_PADDING]) if config.do_mask_loss_for_padding else errors.mean(dim=(1, 2))
 
 
 def _masked_shares(errors: Tensor, padding: Tensor) -> Tensor:

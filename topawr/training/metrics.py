@@ -24,9 +24,7 @@ class Metrics:
         if first_step == 0:
             counts, edges = np.histogram(weights, bins=20, range=(0, max(2.0, weights.max())))
             histogram = {"counts": counts.tolist(), "edges": edges.tolist()}
-            self.log(
-                0, {"effective_sample_size": effective_sample_size(weights), "weight_histogram": histogram}
-            )
+            self.log(0, {"effective_sample_size": effective_sample_size(weights), "weight_histogram": histogram})
 
     def log(self, step: int, values: dict[str, Any]) -> None:
         with self._path.open("a") as file:
@@ -35,9 +33,7 @@ class Metrics:
             from wandb import Histogram
 
             shown = {
-                key: Histogram(np_histogram=(value["counts"], value["edges"]))
-                if isinstance(value, dict)
-                else value
+                key: Histogram(np_histogram=(value["counts"], value["edges"])) if isinstance(value, dict) else value
                 for key, value in values.items()
             }
             self._wandb.log(shown, step=step)

@@ -46,12 +46,7 @@ def policy_config(section: dict[str, Any], device: str) -> PreTrainedConfig:
     for key in base | fields:
         if key not in known:
             raise unknown_choice(f"key for {name}", f"policy.{key}", [f"policy.{field}" for field in known])
-    fixed = {
-        "device": device,
-        "push_to_hub": False,
-        "repo_id": None,
-        "pretrained_path": parent and str(parent),
-    }
+    fixed = {"device": device, "push_to_hub": False, "repo_id": None, "pretrained_path": parent and str(parent)}
     if "pretrained_backbone_weights" in known:
         # Otherwise every later load of the checkpoint downloads torchvision's weights again.
         fixed["pretrained_backbone_weights"] = None
@@ -112,9 +107,7 @@ def load_backbone(policy: PreTrainedPolicy, source: str) -> None:
         for encoder in image_encoders(policy):
             names = {position: part for part, position in _RESNET_PARTS.items()}
             keys = {key: key.partition(".") for key in encoder.state_dict()}
-            encoder.load_state_dict(
-                {k: weights[f"{names.get(p, p)}.{rest}"] for k, (p, _, rest) in keys.items()}
-            )
+            encoder.load_state_dict({k: weights[f"{names.get(p, p)}.{rest}"] for k, (p, _, rest) in keys.items()})
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise TopawrError(
             f"Cannot start the {policy.config.vision_backbone} image encoder from '{source}': {first_line(error)}.",

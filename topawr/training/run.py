@@ -57,7 +57,7 @@ def train_run(
     config = policies.policy_config(recipe.policy, accelerator.device.type)
     main, demos = sources[0].dataset, [demo for source in sources for demo in source.demos]
     card = describe(main, sources[0].demos, recipe.rubric, cast(Units | None, recipe.dataset.units))
-    card = replace(card, labels=sources[0].label_file and str(sources[0].label_file.resolve()))
+    card = replace(card, labels=sources[0].labels_path)
     if main.version != "v3.0":
         main = private_copy(main, sources[0].demos)
         note(f"Training on a private v3.0 copy in {shown(main.root)}; the original is only read.")
@@ -71,13 +71,9 @@ def train_run(
     def split(indices: Sequence[int]) -> Split:
         chosen = [demos[index] for index in indices]
         own = np.concatenate([weights[index] for index in indices])
-        eligible = np.concatenate(
-            [_eligible(demo, getattr(config, "drop_n_last_frames", 0)) for demo in chosen]
-        )
+        eligible = np.concatenate([_eligible(demo, getattr(config, "drop_n_last_frames", 0)) for demo in chosen])
         if not (own * eligible).any():
-            raise TopawrError(
-                "No frame has a weight above zero.", "Choose a milder weighting, or more episodes."
-            )
+            raise TopawrError("No frame has a weight above zero.", "Choose a milder weighting, or more episodes.")
         return Split(Samples(chosen, policies.windows(config, inputs)), own / own.mean(), eligible)
 
     train, validation = split(kept), split(held_out) if held_out else None
@@ -112,11 +108,7 @@ def train_run(
         values = fit(state, recipe, train, validation, card, accelerator)
     except TopawrError as error:
         last = saved_steps(folder)[-1:]
-        kept_note = (
-            f" The last good checkpoint is {shown(last[0])}; resume={shown(folder)} continues."
-            if last
-            else ""
-        )
+        kept_note = f" The last good checkpoint is {shown(last[0])}; resume={shown(folder)} continues." if last else ""
         raise TopawrError(error.cause, error.remedy + kept_note) from error
     checkpoint = saved_steps(folder)[-1] / "pretrained_model"
     losses = values.get("loss"), values.get("validation_loss")
@@ -146,7 +138,7 @@ def _identity(sources: list[Source], held_out: list[int], train: Split) -> dict[
             "repo_id": source.dataset.repo_id,
             "root": str(source.dataset.root.resolve()),
             "episodes": [demo.episode.index for demo in source.demos],
-            "labels": source.label_file and str(source.label_file.resolve()),
+            "labels": source.labels_path,
             "labels_sha256": source.label_file and hashlib.sha256(source.label_file.read_bytes()).hexdigest(),
             "label_settings": source.labels and asdict(source.labels.settings),
         }
@@ -168,9 +160,7 @@ def _require_disk(folder: Path, each: int, recipe: Recipe) -> None:
     # A new checkpoint is complete before an old one goes.
     count = min(recipe.keep_checkpoints + 1, -(-recipe.steps // recipe.save_every))
     needed = each * max(1, count - len(saved_steps(folder)))
-    free = shutil.disk_usage(
-        next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-    ).free
+    free = shutil.disk_usage(next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())).free
     note(f"Disk: {needed / 1e9:.2f} GB for checkpoints in {shown(folder)}, of {free / 1e9:.1f} GB free")
     if needed > free:
         raise TopawrError(

@@ -68,14 +68,12 @@ def close_videos() -> None:
     _container.cache_clear()
 
 
-def batch_rows(
-    shares: Array, size: int, seed: int, first_step: int, last_step: int
-) -> Iterator[NDArray[np.int64]]:
+def batch_rows(shares: Array, size: int, seed: int, first_step: int, last_step: int) -> Iterator[NDArray[np.int64]]:
     """The rows of each step's batch. They depend only on the seed and the step, so a resumed run is exact.
 
     In each epoch a row appears in proportion to its share, to within one: equal shares give a plain shuffle.
     """
-    length = max(np.count_nonzero(shares), 1)
+    length = int(np.count_nonzero(shares))
     edges = np.cumsum(shares) * (length / shares.sum())
     first_epoch, skipped = divmod(first_step * size, length)
 
@@ -99,6 +97,4 @@ def statistics(demos: Sequence[Demo]) -> dict[str, dict[str, torch.Tensor]]:
         result[key] |= {name: np.quantile(values, share, axis=0) for name, share in _QUANTILES.items()}
     for camera in demos[0].footage:
         result[camera] = {name: np.reshape(values, (3, 1, 1)) for name, values in _IMAGENET.items()}
-    return {
-        key: {name: torch.tensor(x, dtype=torch.float32) for name, x in result[key].items()} for key in result
-    }
+    return {key: {name: torch.tensor(x, dtype=torch.float32) for name, x in result[key].items()} for key in result}

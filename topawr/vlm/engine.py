@@ -52,8 +52,7 @@ class _Trunk:
 
 def out_of_memory(device: torch.device) -> TopawrError:
     return TopawrError(
-        f"The model ran out of memory on {device}.",
-        "Free that memory, or choose a smaller --model or --frame-size.",
+        f"The model ran out of memory on {device}.", "Free that memory, or choose a smaller --model or --frame-size."
     )
 
 
@@ -105,9 +104,10 @@ class Engine:
             raise out_of_memory(self._model.device) from error
         return torch.stack(results).numpy()
 
-    def trunk_ids(self, times: Sequence[float], grid: tuple[int, int]) -> list[int]:
-        """The tokens of the turn up to the end of the video."""
-        return self._trunk(times, grid).ids.tolist()
+    def input_ids(self, times: Sequence[float], size: tuple[int, int], question: str) -> list[int]:
+        """The tokens that the last prefix amounts to, for frames of this height and width."""
+        trunk = self._trunk(times, self.family.grid(*size))
+        return trunk.ids.tolist() + self._tokenize(trunk.closing + question)
 
     def _tokenize(self, text: str) -> list[int]:
         return self.family.processor.tokenizer(text, add_special_tokens=False)["input_ids"]

@@ -23,11 +23,7 @@ _ACCELERATOR_MODELS = {
     "Qwen/Qwen3-VL-4B-Instruct": 13.5e9,
     "Qwen/Qwen3-VL-2B-Instruct": 7.5e9,
 }
-_FAMILIES: dict[str, type[Qwen3VL | SmolVLM]] = {
-    "qwen3_vl": Qwen3VL,
-    "qwen3_vl_moe": Qwen3VL,
-    "smolvlm": SmolVLM,
-}
+_FAMILIES: dict[str, type[Qwen3VL | SmolVLM]] = {"qwen3_vl": Qwen3VL, "qwen3_vl_moe": Qwen3VL, "smolvlm": SmolVLM}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,113 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+# Before Hugging Face's libraries read it: LeRobot leaves a cache entry for every dataset that it opens.
+_datasets_cache = tempfile.TemporaryDirectory()
+os.environ["HF_DATASETS_CACHE"] = _datasets_cache.name
+
+import pytest  # noqa: E402
+from typer.testing import CliRunner  # noqa: E402
+
+import topawr  # noqa: E402
+from tests import rig, tiny_qwen  # noqa: E402
+from topawr.cli import app  # noqa: E402
+from topawr.sim.server import VirtualArm  # noqa: E402
+from topawr.sim.tasks import TASKS  # noqa: E402
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_LEROBOT_HOME", str(tmp_path / "lerobot"))
+    monkeypatch.delenv("HF_LEROBOT_CALIBRATION", raising=False)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Calls `make(folder)` in a working directory of its own, and returns the folder."""
+
+    def call(name, make):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(tmp_path_factory.mktemp(name))
+            make(Path.cwd() / name)
+            return Path.cwd() / name
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public test recordings are not in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture
+def shared_copy(shared, tmp_path):
+    def copy(name):
+        folder = shutil.copytree(shared / name, tmp_path / Path(name).name, copy_function=shutil.copyfile)
+        for path in (folder, *folder.rglob("*")):
+            path.chmod(0o755)
+        return folder
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def qwen(made_once):
+    """A small Qwen3-VL with random weights."""
+    return made_once("qwen", tiny_qwen.save)
+
+
+@pytest.fixture(scope="session")
+def recorded(made_once):
+    """Six simulated episodes. Tests that write use `dataset`."""
+    return made_once("cubes", lambda folder: topawr.sim_record("pick_cube", 6, folder, seed=100))
+
+
+@pytest.fixture
+def dataset(recorded, tmp_path):
+    return shutil.copytree(recorded, tmp_path / "me" / "cubes")
+
+
+@pytest.fixture(scope="session")
+def _labelled(made_once, recorded):
+    def make(folder):
+        shutil.copytree(recorded, folder)
+        topawr.relabel(folder, reward="graph")
+
+    return made_once("labelled", make)
+
+
+@pytest.fixture
+def labelled(_labelled, tmp_path):
+    return shutil.copytree(_labelled, tmp_path / "me" / "labelled")
+
+
+@pytest.fixture(scope="session")
+def state_policy(made_once, _labelled):
+    data = {"repo_id": _labelled}
+    return made_once("state", lambda out: topawr.train("awr_sim_pick_cube", dataset=data, steps=5, output_dir=out))
+
+
+@pytest.fixture(scope="session")
+def camera_policy(made_once, _labelled):
+    data = {"repo_id": _labelled}
+    return made_once("camera", lambda out: topawr.train("awr_sim_camera", dataset=data, steps=3, output_dir=out))
+
+
+@pytest.fixture
+def cli():
+    """Runs the command line in this process. A traceback fails the test."""
+    return lambda *words: CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture
+def arm(tmp_path):
+    with VirtualArm(TASKS["pick_cube"], tmp_path / "arm") as virtual:
+        rig.brisk(virtual)
+        yield virtual

@@ -1,0 +1,223 @@
+"""`topawr eval` in its own process, on the virtual arm, with a policy that demands violations.
+
+Each fault strikes in the second trial. What happened is read from the bus's own log.
+"""
+
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from tests import child, rig
+from topawr.hardware import guard
+from topawr.joints import GRIPPER
+from topawr.sim import servos
+from topawr.sim.world import REST_POSE, START_POSE
+
+PAN, LIFT, ELBOW = 0, 1, 2
+
+
+@pytest.fixture(scope="module")
+def violent(camera_policy, tmp_path_factory):
+    return rig.demanding(rig.VIOLENT, camera_policy, tmp_path_factory.mktemp("violent") / "policy")
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log"
+
+
+def start(arm, policy, *more, trials=2, seconds=1.2, **options):
+    words = ["eval", "--robot", arm.profile, "--policy", policy, "--trials", trials, "--time-limit", seconds]
+    options = {"lines": "success\nfailure\n"} | options
+    return child.Command(*words, "--out", "log", "--yes", "--json", "--no-record", *more, **options)
+
+
+def swinging(arm):
+    pan = rig.goals(arm, PAN)
+    return len(pan) > 1 and pan[-1] > pan[-2] and 15 < pan[-1] < 60
+
+
+def in_second_trial(command, arm, log):
+    command.until(lambda: len(rig.trials(log)) == 1 and swinging(arm))
+
+
+def outcomes(log):
+    return [trial["outcome"] for trial in rig.trials(log)]
+
+
+def pin(arm, joint):
+    """As if a hand held the joint."""
+    with arm.lock:
+        arm.world.model.dof_frictionloss[joint] = 1000
+
+
+def test_lost_corrupt_and_late_packets_are_retried_and_every_goal_is_clamped(arm, violent, log):
+    arm.bus.faults.drop = 1  # during the check, too
+    with start(arm, violent) as command:
+        for fault in ("drop", "corrupt", "delay"):
+            sent = len(rig.goals(arm, PAN))
+            command.until(lambda sent=sent: len(rig.goals(arm, PAN)) > sent + 8)
+            setattr(arm.bus.faults, fault, 1)
+        assert command.wait() == 0, command.errors
+    assert (arm.bus.faults.drop, arm.bus.faults.corrupt, arm.bus.faults.delay) == (0, 0, 0)
+    assert outcomes(log) == ["success", "failure"]
+    (tally,) = command.result["policies"]
+    assert tally["clamped_ticks"] == tally["ticks"] > 0
+    assert rig.goals(arm, GRIPPER).min() == 0
+    rig.assert_within_limits(arm)
+    rig.assert_parked(arm)
+    # With no leader arm, it went home by itself between the trials.
+    pan = rig.goals(arm, PAN)
+    assert np.count_nonzero(np.diff((pan > 20).astype(int)) == 1) == 2
+
+
+PARKING = {
+    "ctrl-c": lambda arm, command: command.signal(signal.SIGINT),
+    "sigterm": lambda arm, command: command.signal(signal.SIGTERM),
+    "sighup": lambda arm, command: command.signal(signal.SIGHUP),
+    "overheat alarm": lambda arm, command: arm.bus.faults.alarms.update({3: guard.OVERHEAT}),
+    "voltage alarm": lambda arm, command: arm.bus.faults.alarms.update({1: guard.VOLTAGE}),
+    "hot servo": lambda arm, command: arm.bus.servos[LIFT].registers.__setitem__(servos.CELSIUS, 66),
+    "dead camera": lambda arm, command: setattr(arm, "camera_on", False),
+}
+
+
+@pytest.mark.parametrize("fault", PARKING)
+def test_it_parks_and_the_trial_is_repeated(fault, arm, violent, log):
+    with start(arm, violent, seconds=1.6) as command:
+        in_second_trial(command, arm, log)
+        PARKING[fault](arm, command)
+        assert command.wait() == 3, command.errors
+    assert outcomes(log) == ["success", "repeat"]
+    assert command.result["skipped"] == [2]
+    rig.assert_within_limits(arm)
+    rig.assert_parked(arm)
+    # It retraced: the pan was back before the shoulder left the start pose. A straight line would mix them.
+    pan, lift = rig.goals(arm, PAN), rig.goals(arm, LIFT)
+    assert np.abs(pan[lift < START_POSE[LIFT] - 6]).max() < 5
+
+
+HOLDING = {
+    "overload": (lambda arm: arm.bus.faults.alarms.update({2: guard.OVERLOAD}), "failure"),
+    "blocked joint": (lambda arm: pin(arm, PAN), "failure"),
+    "lost servo": (lambda arm: arm.bus.faults.mute.add(4), "repeat"),
+    "unplugged": (lambda arm: arm.unplug(), "repeat"),
+}
+
+
+@pytest.mark.parametrize("fault", HOLDING)
+def test_it_holds_and_is_never_released_without_a_person(fault, arm, violent, log):
+    strike, outcome = HOLDING[fault]
+    with start(arm, violent, trials=3, seconds=1.6) as command:
+        in_second_trial(command, arm, log)
+        strike(arm)
+        assert command.wait() == 3, command.errors
+    assert outcomes(log) == ["success", outcome]
+    assert "torque is still on" in command.errors
+    rig.assert_within_limits(arm)
+    rig.assert_holding(arm)
+
+
+def test_a_second_ctrl_c_holds_and_the_next_run_takes_over_without_a_drop(arm, violent, log):
+    with start(arm, violent) as command:
+        in_second_trial(command, arm, log)
+        command.signal(signal.SIGINT)
+        command.until(lambda: "Parking" in command.errors)
+        command.signal(signal.SIGINT)
+        assert command.wait() == 3
+    rig.assert_holding(arm)
+
+    before = len(arm.bus.log)
+    with start(arm, violent, lines="failure") as command:
+        assert command.wait() == 0, command.errors
+    since = list(arm.bus.log)[before:]
+    last_goal = max(write.time for write in since if write.register == servos.GOAL)
+    assert all(write.time > last_goal for write in since if (write.register, write.value) == (servos.TORQUE, 0))
+    assert outcomes(log) == ["success", "repeat", "failure"]
+    assert command.result["policies"][0]["repeats"] == 1
+    rig.assert_within_limits(arm)
+    rig.assert_parked(arm)
+
+
+def test_connecting_never_powers_a_servo_without_a_goal_where_it_stands(arm, violent):
+    with start(arm, violent, trials=1, seconds=0.2) as command:
+        assert command.wait() == 0
+    for joint in range(6):
+        first = next(w for w in arm.bus.log if w.id == joint + 1 and w.register in (servos.GOAL, servos.TORQUE))
+        assert first.register == servos.GOAL
+        assert rig.goals(arm, joint)[0] == pytest.approx(REST_POSE[joint], abs=3)
+
+
+def test_a_nan_action_fails_the_trial_and_parks(arm, camera_policy, log, tmp_path):
+    with start(arm, rig.demanding(np.full(6, np.nan), camera_policy, tmp_path / "nan")) as command:
+        assert command.wait() == 3
+    assert outcomes(log) == ["failure"]
+    rig.assert_within_limits(arm)
+    rig.assert_parked(arm)
+
+
+def test_closed_input_parks(arm, violent, log):
+    with start(arm, violent, seconds=0.5, lines="success\n") as command:
+        assert command.wait() == 3
+    assert outcomes(log) == ["success", "repeat"]
+    rig.assert_parked(arm)
+
+
+def _crash_in_the_second_trial():
+    from topawr.evaluation.pilot import Checkpoint
+
+    resets, plan = [], Checkpoint.plan
+
+    def crashing(self, *arguments):
+        if len(resets) == 2 and resets.append(0) is None:
+            return plan(self, *arguments)
+        return 1 / 0 if len(resets) > 2 else plan(self, *arguments)
+
+    Checkpoint.reset, Checkpoint.plan = lambda self, seed: resets.append(seed), crashing
+
+
+def test_any_exception_parks(arm, violent, log):
+    with start(arm, violent, before=_crash_in_the_second_trial) as command:
+        assert command.wait() == 1
+    assert "ZeroDivisionError" in command.errors
+    assert outcomes(log) == ["success", "repeat"]
+    rig.assert_within_limits(arm)
+    rig.assert_parked(arm)
+
+
+def _slow_first_inference():
+    from topawr.evaluation.pilot import Checkpoint
+
+    plan = Checkpoint.plan
+
+    def slow_once(self, *arguments):
+        Checkpoint.plan = plan
+        time.sleep(1)
+        print(f"warm at {time.monotonic()}", flush=True)
+        return plan(self, *arguments)
+
+    Checkpoint.plan = slow_once
+
+
+def test_a_slow_first_inference_is_over_before_the_arm_moves(arm, violent):
+    with start(arm, violent, trials=1, seconds=0.5, before=_slow_first_inference) as command:
+        assert command.wait() == 0
+    assert float(command.errors.split("warm at ")[1].split()[0]) < arm.bus.log[0].time
+    rig.assert_within_limits(arm)
+
+
+def test_the_grippers_overload_only_eases_the_grip(arm, camera_policy, log, tmp_path):
+    squeezing = rig.demanding(
+        np.append(START_POSE[:GRIPPER], -500), camera_policy, tmp_path / "p", start_pose=[0, -60, 45, 75, 0, 60]
+    )
+    with start(arm, squeezing, trials=1, seconds=2) as command:
+        command.until(lambda: arm.world.pose[GRIPPER] > 57)
+        pin(arm, GRIPPER)
+        command.until(lambda: rig.goals(arm, GRIPPER)[-1] < 30)
+        arm.bus.faults.alarms[6] = guard.OVERLOAD
+        assert command.wait() == 0
+    assert outcomes(log) == ["success"]
+    assert 0 < arm.world.pose[GRIPPER] - rig.goals(arm, GRIPPER)[-1] < 3
+    rig.assert_within_limits(arm)

@@ -1,0 +1,88 @@
+"""A virtual arm with brisk limits, checkpoints that demand what a test needs, and what the bus's log shows."""
+
+import json
+import shutil
+
+import numpy as np
+import torch
+import yaml
+from safetensors.torch import load_file, save_file
+
+from topawr.joints import GRIPPER, JOINTS, Scale
+from topawr.sim import servos
+from topawr.sim.world import REST_POSE, START_POSE
+
+FPS = 20
+# Degrees a second, for the policy and for parking alike, so that the tests are short.
+SPEED = 120.0
+# Far beyond the range of four joints, at once. The shoulder and the elbow stay clear of the table.
+VIOLENT = np.array([1000.0, START_POSE[1], START_POSE[2], -1000, 1000, -500])
+
+
+def brisk(arm, **changes):
+    profile = yaml.safe_load(arm.profile.read_text())
+    limits = dict.fromkeys(("min_speed", "max_speed", "slow_speed"), SPEED)
+    arm.profile.write_text(yaml.safe_dump(profile | {"limits": limits} | changes))
+    return arm.profile
+
+
+def demanding(goal, trained, folder, **card_changes):
+    """A real ACT checkpoint whose output layer always gives `goal`."""
+    shutil.copytree(trained / "checkpoints/last/pretrained_model", folder)
+    stats = load_file(next(folder.glob("policy_postprocessor*.safetensors")))
+    weights = {key: value.clone() for key, value in load_file(folder / "model.safetensors").items()}
+    weights["model.action_head.weight"] *= 0
+    weights["model.action_head.bias"] = (torch.tensor(goal).float() - stats["action.mean"]) / stats["action.std"]
+    save_file(weights, folder / "model.safetensors")
+    card = folder / "topawr.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | card_changes))
+    return folder
+
+
+def scale(arm):
+    return Scale.of(json.loads(arm.calibration_file.read_text()), "degrees")
+
+
+def writes(arm, joint, register):
+    return [write for write in list(arm.bus.log) if (write.id, write.register) == (joint + 1, register)]
+
+
+def goals(arm, joint):
+    """In degrees."""
+    steps = np.array([write.value for write in writes(arm, joint, servos.GOAL)])
+    return (steps - scale(arm).zero[joint]) / scale(arm).steps_per_unit[joint]
+
+
+def torque(arm):
+    return [bool(servo.registers[servos.TORQUE]) for servo in arm.bus.servos]
+
+
+def trials(folder):
+    file = folder / "trials.jsonl"
+    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+
+def assert_within_limits(arm):
+    limits = scale(arm)
+    for joint in range(len(JOINTS)):
+        sent = writes(arm, joint, servos.GOAL)
+        steps = np.array([write.value for write in sent])
+        assert limits.low[joint] <= steps.min() <= steps.max() <= limits.high[joint]
+        speed = SPEED * limits.steps_per_unit[joint]
+        assert np.abs(np.diff(steps)).max() <= speed / FPS + 1
+        # Nor are the small steps sent in a burst.
+        assert np.abs(np.diff(steps)).sum() <= speed * (sent[-1].time - sent[0].time + 1)
+
+
+def assert_parked(arm):
+    assert not any(torque(arm))
+    at_rest = [goals(arm, joint)[-1] for joint in range(GRIPPER)]
+    np.testing.assert_allclose(at_rest, REST_POSE[:GRIPPER], atol=0.2)
+    np.testing.assert_allclose(arm.world.pose[:GRIPPER], REST_POSE[:GRIPPER], atol=6)
+
+
+def assert_holding(arm):
+    assert all(torque(arm))
+    assert arm.world.pose[1] > REST_POSE[1] + 20
+    held = [goals(arm, joint)[-1] for joint in range(GRIPPER)]
+    np.testing.assert_allclose(held, arm.world.pose[:GRIPPER], atol=8)

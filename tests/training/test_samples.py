@@ -1,0 +1,51 @@
+import numpy as np
+import torch
+from lerobot.datasets import LeRobotDataset
+
+from topawr.episodes.dataset import open_dataset
+from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.sim.camera import KEY
+from topawr.training.convert import private_copy
+from topawr.training.samples import Samples, batch_rows
+
+
+def assert_equals_lerobots(dataset, episodes, camera):
+    windows = {STATE: [-1, 0], camera: [-1, 0], ACTION: list(range(-1, 9))}
+    demos, _ = load_demos(dataset, [dataset.episodes[index] for index in episodes], windows)
+    deltas = {key: [offset / dataset.fps for offset in window] for key, window in windows.items()}
+    stock = LeRobotDataset(
+        "a/b", dataset.root, episodes, delta_timestamps=deltas, video_backend="pyav", return_uint8=True
+    )
+    boundary = demos[0].episode.length
+    rows = np.array([0, 33, boundary - 2, boundary, len(stock) - 1])
+    ours = Samples(demos, windows)[rows]
+    for number, row in enumerate(rows):
+        theirs = stock[int(row)]
+        assert ours["task"][number] == theirs["task"]
+        for key in (*windows, *(f"{key}_is_pad" for key in windows)):
+            torch.testing.assert_close(ours[key][number], theirs[key])
+
+
+def test_batches_of_a_subset_equal_lerobots(recorded):
+    assert_equals_lerobots(open_dataset(str(recorded)), [1, 4], KEY)
+
+
+def test_lerobot_opens_the_private_copy_of_a_v20_dataset(shared):
+    original, camera = open_dataset(str(shared / "datasets/gr1_sim_v20")), "observation.images.ego_view"
+    demos, _ = load_demos(original, original.episodes[3:], [STATE, ACTION, camera])
+    copy = private_copy(original, demos)
+    assert_equals_lerobots(copy, [0, 1], camera)
+    copied, _ = load_demos(copy, copy.episodes, [ACTION, camera])
+    np.testing.assert_array_equal(copied[1].columns[ACTION], demos[1].columns[ACTION])
+    assert copied[1].footage[camera].fingerprint == demos[1].footage[camera].fingerprint
+
+
+def test_rows_are_drawn_in_proportion_to_their_share():
+    shares = np.tile([0, 0.5, 1, 2.5], 25)
+    drawn = np.bincount(np.concatenate(list(batch_rows(shares, 10, 0, 0, 3000))), minlength=100)
+    np.testing.assert_allclose(drawn / drawn.mean(), shares, atol=0.12)
+    assert not drawn[::4].any()
+
+
+def test_equal_shares_visit_every_row_once_an_epoch():
+    assert sorted(np.concatenate(list(batch_rows(np.ones(40), 8, 0, 5, 10)))) == list(range(40))

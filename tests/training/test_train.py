@@ -1,0 +1,293 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+import yaml
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+import topawr
+from tests import child
+from topawr import config
+from topawr.episodes.dataset import open_dataset
+from topawr.errors import TopawrError
+from topawr.labels.file import read_labels, write_labels
+from topawr.rewards.progress import progress_curves
+from topawr.training import checkpoints, losses, run
+from topawr.training.policy import policy_config
+from topawr.training.recipe import load_recipe
+from topawr.vlm.loading import CPU_MODEL
+from topawr.weighting.methods import Weighting, frame_weights
+
+SMALL = "awr_sim_pick_cube"
+LOAD_IN_STOCK_LEROBOT = """
+import sys, torch
+from lerobot.configs import PreTrainedConfig
+from lerobot.configs.train import TrainPipelineConfig
+from lerobot.policies import get_policy_class, make_pre_post_processors
+torch.hub.load_state_dict_from_url = None
+for folder in sys.argv[1:]:
+    config = PreTrainedConfig.from_pretrained(folder)
+    policy = get_policy_class(config.type).from_pretrained(folder, strict=True)
+    before, after = make_pre_post_processors(config, folder)
+    seen = {key: torch.rand(1, *feature.shape) for key, feature in config.input_features.items()}
+    assert after(policy.select_action(before(seen))).isfinite().all()
+    print(TrainPipelineConfig.from_pretrained(folder).policy.type)
+assert "topawr" not in sys.modules
+"""
+
+
+def train(folder, *settings, recipe=SMALL, **values):
+    return topawr.train(recipe, f"dataset.repo_id={folder}", "steps=2", *settings, **values)
+
+
+def weights_of(checkpoint):
+    return load_file(checkpoint / "model.safetensors")
+
+
+def metrics_of(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def rewrite_labels(folder, change):
+    path = folder / "scores/topawr.parquet"
+    labels = read_labels(path)
+    labels = replace(labels, measurements={index: change(m) for index, m in labels.measurements.items()})
+    zeros = np.zeros(sum(m.length for m in labels.measurements.values()))
+    write_labels(path, open_dataset(str(folder)), labels, dict.fromkeys(("progress", "advantage", "weight"), zeros))
+
+
+def test_stock_lerobot_loads_both_policies_offline_and_their_backbone_is_the_hubs(labelled):
+    small = {"act": "policy.dim_feedforward=64", "diffusion": "policy.down_dims=[16,32]"}
+    folders = [
+        train(labelled, f"policy.type={kind}", size, "batch_size=2", recipe="awr_pick_cube").checkpoint
+        for kind, size in small.items()
+    ]
+    command = [sys.executable, "-c", LOAD_IN_STOCK_LEROBOT, *folders]
+    loaded = subprocess.run(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
+    assert loaded.stdout.split()[-2:] == ["act", "diffusion"], loaded.stderr
+
+    imagenet = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))["layer4.1.conv2.weight"]
+    keys = ("model.backbone.layer4.1.conv2.weight", "diffusion.rgb_encoder.0.backbone.7.1.conv2.weight")
+    for folder, key in zip(folders, keys, strict=True):
+        torch.testing.assert_close(weights_of(folder)[key], imagenet, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("apply", ["loss", "sampling"])
+def test_in_a_subset_each_frame_gets_its_own_weight(apply, labelled, monkeypatch):
+    seen, forward = [], losses.PerSampleLoss.forward
+
+    def spy(self, batch):
+        loss = forward(self, batch)
+        loss.register_hook(lambda gradient: seen.append((batch["index"], gradient * len(gradient))))
+        return loss
+
+    monkeypatch.setattr(losses.PerSampleLoss, "forward", spy)
+    train(labelled, "dataset.episodes=[2,5]", f"weighting.apply={apply}", "batch_size=512", "steps=8")
+    rows, factors = (torch.cat(parts).numpy() for parts in zip(*seen, strict=True))
+    curves = progress_curves(list(read_labels(labelled / "scores/topawr.parquet").measurements.values()), "distance")
+    expected = frame_weights([curves[2], curves[5]], 20, Weighting())
+    assert np.ptp(expected) > 0.5
+    if apply == "loss":
+        np.testing.assert_allclose(factors, expected[rows], rtol=1e-5)
+    else:
+        np.testing.assert_allclose(factors, 1)
+        assert np.corrcoef(np.bincount(rows, minlength=len(expected)), expected)[0, 1] > 0.95
+
+
+def test_a_run_keeps_its_recipe_its_labels_identity_and_its_log(labelled):
+    result = train(
+        labelled, "steps=30", "log_every=10", "dataset.validation=0.2", "wandb.enable=true", "wandb.mode=offline"
+    )
+    folder, (first, *_, last) = result.output_dir, metrics_of(result.output_dir)
+    assert yaml.safe_load((folder / "recipe.yaml").read_text())["dataset"]["root"] == str(labelled)
+    identity = json.loads((folder / "data.json").read_text())
+    assert identity["datasets"][0]["label_settings"]["reward"] == "graph"
+    assert len(identity["held_out"]) == 1
+    assert first["effective_sample_size"] == result.runs[0].effective_sample_size < 1
+    assert sum(first["weight_histogram"]["counts"]) > 500
+    assert last["loss"] < metrics_of(folder)[1]["loss"]
+    assert last["validation_loss"] > 0
+    assert b"weight_histogram" in next(folder.glob("wandb/offline-run-*/*.wandb")).read_bytes()
+
+
+def test_the_baseline_is_plain_cloning_on_the_same_episodes(dataset, qwen, cli):
+    topawr.relabel(dataset, model=qwen, episodes="0-3")
+    done = cli("train", f"recipe={SMALL}", "steps=3", "--baseline", "--json")
+    result = json.loads(done.stdout)
+    assert done.exit_code == 3
+    assert [skip["episode"] for skip in result["skipped"]] == [4, 5]
+    assert result["next_command"].count("--policy") == 2
+    plain = train(dataset, "steps=3", "dataset.episodes=0-3", "weighting.method=uniform")
+    baseline = load_file(result["runs"][1]["checkpoint"] + "/model.safetensors")
+    torch.testing.assert_close(baseline, weights_of(plain.checkpoint), atol=0, rtol=0)
+
+
+def test_a_killed_run_resumes_exactly(labelled, tmp_path):
+    settings = [
+        "steps=150",
+        "save_every=20",
+        "log_every=10",
+        "policy.dropout=0.1",
+        "policy.use_vae=true",
+        "batch_size=4",
+    ]
+    words = ["train", f"recipe={SMALL}", f"dataset.repo_id={labelled}", *settings]
+    with child.Command(*words, "output_dir=whole") as whole, child.Command(*words, "output_dir=killed") as killed:
+        child.wait_until((tmp_path / "killed/checkpoints/last").exists)
+        killed.signal(signal.SIGKILL)
+        assert whole.wait() == 0
+    assert not (tmp_path / "killed/checkpoints/000150").exists()
+    with child.Command("train", "resume=killed") as resumed:
+        assert resumed.wait() == 0, resumed.errors
+    last = [weights_of(tmp_path / name / "checkpoints/last/pretrained_model") for name in ("whole", "killed")]
+    torch.testing.assert_close(*last, atol=0, rtol=0)
+    assert metrics_of(tmp_path / "killed") == metrics_of(tmp_path / "whole")
+    with pytest.raises(TopawrError, match="keeps its own recipe"):
+        topawr.train(None, "seed=1", resume="killed")
+
+
+def test_two_processes_learn_what_one_learns_from_their_joint_batch(labelled, tmp_path):
+    settings = ["steps=3", "device=cpu", "policy.chunk_size=1", "policy.n_action_steps=1", "log_every=1"]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "topawr", "train", f"recipe={SMALL}"]
+    done = subprocess.run(
+        [*launch, f"dataset.repo_id={labelled}", *settings, "batch_size=8", "--json"], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    two = metrics_of(tmp_path / json.loads(done.stdout)["output_dir"])
+    one = metrics_of(train(labelled, *settings, "batch_size=16").output_dir)
+    for key in ("loss", "gradient_norm"):
+        np.testing.assert_allclose([line[key] for line in two[1:]], [line[key] for line in one[1:]], rtol=1e-3)
+
+
+def test_fine_tuning_starts_from_the_checkpoint_and_runs_in_bf16(labelled, state_policy):
+    tuned = train(labelled, f"policy.path={state_policy}", "policy.optimizer_lr=1e-9", "mixed_precision=bf16", "seed=7")
+    parent = weights_of(state_policy / "checkpoints/last/pretrained_model")
+    torch.testing.assert_close(weights_of(tuned.checkpoint), parent, atol=1e-6, rtol=0)
+
+
+def test_smolvla_trains_through_its_own_per_sample_loss(labelled):
+    policy = {"type": "smolvla", "vlm_model_name": CPU_MODEL, "num_vlm_layers": 2, "resize_imgs_with_padding": [64, 64]}
+    result = train(labelled, "batch_size=2", "weighting.apply=loss", recipe="awr_pick_cube", policy=policy)
+    assert result.runs[0].policy == "smolvla"
+    assert result.runs[0].loss > 0
+
+
+def test_loader_processes_give_the_same_policy(labelled):
+    one, other = (train(labelled, f"num_workers={n}", "batch_size=2", recipe="awr_sim_camera") for n in (0, 2))
+    torch.testing.assert_close(weights_of(one.checkpoint), weights_of(other.checkpoint))
+
+
+def test_a_v20_dataset_trains_and_stays_untouched(shared_copy, qwen):
+    folder = shared_copy("datasets/gr1_sim_v20")
+    topawr.relabel(folder, model=qwen, episodes="3-4", frame_size=64)
+    before = {file: file.stat().st_mtime_ns for file in folder.parent.glob("gr1*/**/*")}
+    result = train(folder, "dataset.episodes=3-4", "batch_size=2", recipe="awr_sim_camera")
+    assert "converted" in json.loads((result.checkpoint / "train_config.json").read_text())["dataset"]["root"]
+    assert {file: file.stat().st_mtime_ns for file in folder.parent.glob("gr1*/**/*")} == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: replace(m, fingerprint="older"), "stale"),
+        (lambda m: replace(m, task="Another task."), "stale"),
+        (lambda m: replace(m, values={"distance": m.values["distance"] * 0}), "flat"),
+        (lambda m: replace(m, values={"distance": m.values["distance"] * np.nan}), "NaN"),
+        (lambda m: replace(m, values={"distance": m.values["distance"] + np.inf}), "NaN"),
+    ],
+    ids=["video changed", "task changed", "flat", "nan", "infinite"],
+)
+def test_bad_labels_stop_it_before_anything_is_written(change, message, labelled, tmp_path):
+    rewrite_labels(labelled, change)
+    with pytest.raises(TopawrError, match=message):
+        train(labelled)
+    assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("recipe=awr_pick_cub", "Did you mean 'awr_pick_cube'"),
+        ("step=5", "Did you mean 'steps'"),
+        ("weighting.temprature=1", "Did you mean 'weighting.temperature'"),
+        ("policy.chunksize=5", "Did you mean 'policy.chunk_size'"),
+        ("policy.type=difusion", "Did you mean 'diffusion'"),
+        ("policy.type=vqbet", "cannot give a loss for each sample"),
+        ("policy.chunk_size=2", "chunk size is the upper bound"),
+        ("policy.chunk_size=many", "settings are wrong"),
+        ("policy.path=nowhere", "Cannot load the policy"),
+        ("steps=many", "Correct the value of steps"),
+        ("steps=0", "Give 1 or more"),
+        ("steps", "key=value"),
+        ("dataset.labels=other", "topawr relabel"),
+        ("dataset.inputs=[wrist]", "observation.images.front"),
+        ("dataset.units=range", "cannot be in -100..100"),
+        ("device=tpu", "Choose from"),
+        ("output_dir=me", "Nothing is ever overwritten"),
+    ],
+)
+def test_a_wrong_setting_exits_2_with_its_remedy(setting, message, labelled, cli, tmp_path):
+    done = cli("train", f"recipe={SMALL}", f"dataset.repo_id={labelled}", setting)
+    assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize(("fault", "message"), [("nan", "NaN"), ("memory", "out of memory"), ("disk", "No space")])
+def test_a_fault_leaves_the_last_good_checkpoint(fault, message, labelled, monkeypatch, tmp_path):
+    last, forward, save = (
+        tmp_path / "run/checkpoints/last",
+        losses.PerSampleLoss.forward,
+        checkpoints.save_training_state,
+    )
+
+    def failing_forward(self, batch):
+        if last.exists() and fault == "memory":
+            torch.empty(10**15)
+        return forward(self, batch) * (torch.nan if last.exists() and fault == "nan" else 1)
+
+    def failing_save(*arguments):
+        if last.exists():
+            raise OSError(28, "No space left on device")
+        save(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(losses.PerSampleLoss, "forward", failing_forward)
+        patch.setattr(checkpoints, "save_training_state", failing_save)
+        with pytest.raises(TopawrError, match=f"(?s){message}.*last good checkpoint is run/checkpoints/000002"):
+            train(labelled, "steps=6", "save_every=2", "output_dir=run")
+    assert sorted(path.name for path in last.parent.iterdir()) == ["000002", "last"]
+    assert topawr.train(resume="run").runs[0].steps == 6
+
+
+def test_too_little_disk_is_said_first(labelled, monkeypatch):
+    monkeypatch.setattr(run.shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(10**9, 10**9, 1000))
+    with pytest.raises(TopawrError, match="checkpoints need"):
+        train(labelled)
+
+
+def test_an_episode_with_nan_joints_is_named_and_another_task_draws_a_warning(dataset, capsys):
+    file = next(dataset.glob("data/*/*.parquet"))
+    frame = pq.read_table(file).to_pandas()
+    frame.at[3, "action"] = np.full(6, np.nan, np.float32)
+    frame.to_parquet(file)
+    result = train(dataset, "weighting.method=uniform", "task=Put the pen in the cup.")
+    assert [skip.episode for skip in result.skipped] == [0]
+    assert "written for another task" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["act", "diffusion"])
+def test_every_shipped_recipe_builds(kind):
+    names = [name for name in config.available("recipes") if name.startswith("awr_")]
+    assert len(names) == 10
+    for name in names:
+        assert policy_config(load_recipe(name, [f"policy.type={kind}"])[1].policy, "cpu").type == kind
