@@ -10,8 +10,9 @@ install: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/topawr demo
 
+# Two workers of one thread each: the arm's tests mostly wait, and the others mostly compute.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

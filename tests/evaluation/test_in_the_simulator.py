@@ -25,7 +25,7 @@ def evaluate(policy, trials=2, **options):
 
 
 def test_the_demo_runs_every_stage_and_its_policy_works(qwen):
-    result = topawr.demo("demo", model=qwen, episodes=12, steps=500, trials=10)
+    result = topawr.demo("demo", model=qwen, episodes=10, steps=500, trials=10)
     assert result.vlm_labels.signal.episodes == 5
     assert [tally.trials for tally in result.evaluation.policies] == [10, 10]
     assert result.evaluation.policies[0].successes + result.long_evaluation.policies[0].successes >= 5

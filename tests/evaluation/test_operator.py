@@ -20,7 +20,9 @@ def start(arm, *more):
 
 
 def test_two_policies_blind_with_partial_credit_a_redo_a_quit_and_a_rerun(arm, camera_policy, tmp_path):
-    policies = [rig.demanding(goal, camera_policy, tmp_path / name) for goal, name in ((LEFT, "one"), (RIGHT, "two"))]
+    policies = [
+        rig.demanding(goal, camera_policy, tmp_path / name) for goal, name in ((LEFT, "alpha"), (RIGHT, "omega"))
+    ]
     words = ["--trials", 2, "--time-limit", 60, "--policy", policies[0], "--policy", policies[1]]
     log, seen = tmp_path / "log", []
 
@@ -49,8 +51,8 @@ def test_two_policies_blind_with_partial_credit_a_redo_a_quit_and_a_rerun(arm, c
         command.expect("quit", then="q")
         blind = command.screen[blind_from:]
         assert command.wait() == 3
-    assert "one:" not in blind
-    assert "two" not in blind
+    assert "alpha" not in blind
+    assert "omega" not in blind
     assert command.result["comparisons"][0]["p"] is None
     assert cv2.imread(str(log / "view.jpg")).shape == (360, 3 * 480, 3)
     rig.assert_parked(arm)
