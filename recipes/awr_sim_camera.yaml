@@ -6,5 +6,5 @@ dataset:
 policy:
   act:
     optimizer_lr_backbone: 0
-steps: 2500
+steps: 1000
 batch_size: 8

@@ -71,7 +71,9 @@ def assert_within_limits(arm):
         speed = SPEED * limits.steps_per_unit[joint]
         assert np.abs(np.diff(steps)).max() <= speed / FPS + 1
         # Nor are the small steps sent in a burst.
-        assert np.abs(np.diff(steps)).sum() <= speed * (sent[-1].time - sent[0].time + 1)
+        travelled = np.cumsum([0, *np.abs(np.diff(steps))]) / speed
+        ahead = travelled - np.array([write.time for write in sent])
+        assert (ahead - np.minimum.accumulate(ahead)).max() < 0.3  # seconds' worth, for the bus's own delays
 
 
 def assert_parked(arm):

@@ -12,3 +12,8 @@ def choose_device(wanted: str | None = None) -> torch.device:
     if wanted is not None and wanted not in present:
         raise unknown_choice("or absent device", wanted, present)
     return torch.device(wanted or present[0])
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception for it. MPS and the CPU say so in words."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in ("of memory", "allocate memory"))

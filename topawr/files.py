@@ -1,10 +1,15 @@
 """Writes that never leave half a file, and never replace a user's work."""
 
+import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from topawr.errors import TopawrError
 
@@ -29,12 +34,24 @@ def write_json(path: Path, content: object) -> None:
 
 
 def unused_path(path: Path) -> Path:
-    """`path`, or the first of `name-2`, `name-3`, ... that does not exist."""
-    candidate, number = path, 1
-    while candidate.exists():
-        number += 1
-        candidate = path.with_stem(f"{path.stem}-{number}")
-    return candidate
+    return next(candidate for candidate in numbered(path) if not candidate.exists())
+
+
+def try_lock(path: Path) -> FileLock | None:
+    """An acquired lock that stands for `path` on this machine, or None if another process holds it."""
+    name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    lock = FileLock(Path(tempfile.gettempdir()) / f"topawr-{name}.lock", mode=0o666)
+    try:
+        lock.acquire(timeout=0)
+    except (Timeout, PermissionError):
+        return None
+    return lock
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`path`, `name-2`, `name-3`, ..."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 def require_empty(folder: Path, option: str) -> None:

@@ -85,6 +85,11 @@ def test_relabel_fetches_only_metadata_and_video_and_train_the_rest(hub, qwen, t
     assert any(name.startswith("data/") for name in hub.fetched)
 
 
+def test_a_download_remembers_its_id_when_it_is_named_by_its_folder(hub, qwen):
+    topawr.relabel("me/cubes", root="data/here", model=qwen, episodes="0")
+    assert topawr.train("awr_sim_pick_cube", "dataset.repo_id=data/here", steps=1).repo_id == "me/cubes"
+
+
 def test_the_users_own_copy_is_never_downloaded_over(hub, recorded, qwen, tmp_path):
     own = shutil.copytree(recorded, tmp_path / "lerobot/me/cubes", ignore=shutil.ignore_patterns("data"))
     topawr.relabel("me/cubes", model=qwen, episodes="0")

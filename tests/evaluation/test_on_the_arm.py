@@ -21,6 +21,17 @@ def test_a_trained_camera_policy_runs_over_the_serial_port(arm, camera_policy):
     rig.assert_within_limits(arm)
 
 
+def test_by_default_trials_keep_to_the_demonstrations_speed_and_parking_is_slower(arm, camera_policy, tmp_path):
+    rig.brisk(arm, limits={})
+    start = [0, -90, 80, 80, 0, 2]
+    policy = rig.demanding([1000, *start[1:]], camera_policy, tmp_path / "p", top_speed=[56.0] * 6, start_pose=start)
+    words = ["--robot", arm.profile, "--trials", 1, "--time-limit", 0.6, "--policy", policy, "--yes", "--no-record"]
+    with child.Command("eval", *words, lines="f") as command:
+        assert command.wait() == 0, command.errors
+    speeds = np.diff(rig.goals(arm, 0)) * rig.FPS
+    assert (speeds.max(), speeds.min()) == pytest.approx((1.25 * 56, -40), abs=2.5)
+
+
 def test_minus_100_to_100_needs_the_recording_arms_calibration(arm, camera_policy, shared, tmp_path):
     goal = np.array([20, -60, 45, 75, 30, 5.0])
     policy = rig.demanding(goal, camera_policy, tmp_path / "policy", units="range")
@@ -43,6 +54,7 @@ def test_minus_100_to_100_needs_the_recording_arms_calibration(arm, camera_polic
         ({"joint_names": [f"main_{joint}" for joint in joints.JOINTS]}, {}, "another zero"),
         ({"joint_names": [*joints.KEYS, *joints.KEYS]}, {}, "12 joints"),
         ({}, {"units": "range"}, "known to be in degrees"),
+        ({"units": "degree"}, {}, "not degrees or range"),
         ({}, {"yes": False}, "no terminal"),
     ],
 )

@@ -49,8 +49,9 @@ def test_two_policies_blind_with_partial_credit_a_redo_a_quit_and_a_rerun(arm, c
         trial(command, 2, "2")
         command.expect("Trial 3 of 4.")
         command.expect("quit", then="q")
-        blind = command.screen[blind_from:]
         assert command.wait() == 3
+    blind = command.screen[blind_from:]
+    assert "2 trials are saved" in blind
     assert "alpha" not in blind
     assert "omega" not in blind
     assert command.result["comparisons"][0]["p"] is None
@@ -73,6 +74,7 @@ def test_two_policies_blind_with_partial_credit_a_redo_a_quit_and_a_rerun(arm, c
 
     rollouts = LeRobotDataset("me/rollouts", root=log / "rollouts", video_backend="pyav")
     lasts = [rollouts[episode["dataset_to_index"] - 1] for episode in rollouts.meta.episodes]
+    assert [trial["episode"] for trial in rig.trials(log)] == [None, 0, 1, 2, 3]
     assert [(float(frame["next.success"]), float(frame["next.reward"])) for frame in lasts] == [
         (1, 1),
         (0, 0.5),
@@ -103,8 +105,25 @@ def test_the_terminals_own_signals_park(how, arm, camera_policy, tmp_path):
         command.expect("Running", then="\x03" if how == "ctrl-c" else "")
         if how == "hang up":
             command.hang_up()
+        else:  # only the operator knows whether the policy made them press it
+            command.expect("redo", then="f")
         assert command.wait() == 3
     rig.assert_parked(arm)
+    assert rig.trials(tmp_path / "log")[-1]["outcome"] == ("failure" if how == "ctrl-c" else "repeat")
+    assert command.result["policies"][0]["repeats"] == (how == "hang up")
+
+
+def test_a_push_after_the_trial_is_not_blamed_on_the_policy(arm, camera_policy, tmp_path):
+    with start(arm, "--policy", rig.demanding(RIGHT, camera_policy, tmp_path / "policy"), "--yes") as command:
+        command.expect("quit", then="\n")
+        command.expect("Running", then="x")
+        command.expect("redo")
+        arm.bus.faults.alarms[2] = guard.OVERLOAD
+        command.expect("leave it holding", then="q")
+        command.expect("redo", then="s")
+        assert command.wait() == 3
+    assert command.result["policies"][0]["successes"] == 1
+    assert all(rig.torque(arm))
 
 
 def test_units_are_asked_for_once_and_a_no_moves_nothing(arm, camera_policy, tmp_path):

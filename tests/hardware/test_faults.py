@@ -136,6 +136,8 @@ def test_a_second_ctrl_c_holds_and_the_next_run_takes_over_without_a_drop(arm, v
     last_goal = max(write.time for write in since if write.register == servos.GOAL)
     assert all(write.time > last_goal for write in since if (write.register, write.value) == (servos.TORQUE, 0))
     assert outcomes(log) == ["success", "repeat", "failure"]
+    pan = rig.goals(arm, PAN)  # out in each of the three trials, and never back to where it was held
+    assert np.count_nonzero(np.diff((pan > 8).astype(int)) == 1) == 3
     assert command.result["policies"][0]["repeats"] == 1
     rig.assert_within_limits(arm)
     rig.assert_parked(arm)
@@ -156,6 +158,16 @@ def test_a_nan_action_fails_the_trial_and_parks(arm, camera_policy, log, tmp_pat
     assert outcomes(log) == ["failure"]
     rig.assert_within_limits(arm)
     rig.assert_parked(arm)
+
+
+def test_an_arm_that_is_blocked_short_of_rest_is_not_dropped(arm, camera_policy, tmp_path):
+    still = rig.demanding(START_POSE, camera_policy, tmp_path / "still")
+    rig.brisk(arm, rest_pose=[15, *REST_POSE[1:].tolist()])
+    pin(arm, PAN)
+    with start(arm, still, trials=1, seconds=0.2) as command:
+        assert command.wait() == 3
+    assert "short of the rest pose" in command.result["stopped"]
+    assert all(rig.torque(arm))
 
 
 def test_closed_input_parks(arm, violent, log):

@@ -94,7 +94,7 @@ def test_lerobot_reads_the_file_and_its_rabc_equals_ours(dataset, qwen):
 
 
 def test_shards_merge_into_what_one_run_gives(dataset, qwen):
-    whole = topawr.relabel(dataset, model=qwen, name="whole")
+    whole = topawr.relabel(dataset, model=qwen, out="whole")
     assert topawr.relabel(dataset, model=qwen, shard="1/2").episodes == [1, 3, 5]
     merged = topawr.relabel(dataset, model=qwen, shard="0/2")
     assert (merged.measured, merged.episodes) == ([0, 2, 4], [0, 1, 2, 3, 4, 5])
@@ -121,6 +121,7 @@ def test_another_model_keeps_the_earlier_labels(dataset, qwen, tmp_path):
     second = topawr.relabel(dataset, model=tiny_qwen.save(tmp_path / "other", seed=1), episodes="0")
     assert second.measured == [0]
     assert (dataset / "scores/topawr-earlier.parquet").read_bytes() == first
+    assert topawr.relabel(dataset, model=qwen, episodes="0").measured == []
 
 
 def test_no_check_skips_the_reversed_video_and_a_later_check_adds_it(dataset, qwen):

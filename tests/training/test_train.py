@@ -19,6 +19,7 @@ from tests import child
 from topawr import config
 from topawr.episodes.dataset import open_dataset
 from topawr.errors import TopawrError
+from topawr.files import try_lock
 from topawr.labels.file import read_labels, write_labels
 from topawr.rewards.progress import progress_curves
 from topawr.training import checkpoints, losses, run
@@ -63,6 +64,28 @@ def rewrite_labels(folder, change):
     labels = replace(labels, measurements={index: change(m) for index, m in labels.measurements.items()})
     zeros = np.zeros(sum(m.length for m in labels.measurements.values()))
     write_labels(path, open_dataset(str(folder)), labels, dict.fromkeys(("progress", "advantage", "weight"), zeros))
+
+
+@pytest.fixture
+def steps_seen(monkeypatch):
+    """The shape of each step's loss, and whether it was computed under autocast."""
+    seen, forward = [], losses.PerSampleLoss.forward
+
+    def spy(self, batch):
+        loss = forward(self, batch)
+        seen.append((tuple(loss.shape), torch.is_autocast_enabled(loss.device.type)))
+        return loss
+
+    monkeypatch.setattr(losses.PerSampleLoss, "forward", spy)
+    return seen
+
+
+def test_a_folder_that_another_run_has_claimed_is_not_shared(labelled, tmp_path):
+    lock = try_lock(tmp_path / f"outputs/train/{SMALL}")
+    assert train(labelled).output_dir.name == f"{SMALL}-2"
+    with pytest.raises(TopawrError, match="Another topawr"):
+        train(labelled, f"output_dir=outputs/train/{SMALL}")
+    lock.release()
 
 
 def test_stock_lerobot_loads_both_policies_offline_and_their_backbone_is_the_hubs(labelled):
@@ -169,17 +192,18 @@ def test_two_processes_learn_what_one_learns_from_their_joint_batch(labelled, tm
         np.testing.assert_allclose([line[key] for line in two[1:]], [line[key] for line in one[1:]], rtol=1e-3)
 
 
-def test_fine_tuning_starts_from_the_checkpoint_and_runs_in_bf16(labelled, state_policy):
+def test_fine_tuning_starts_from_the_checkpoint_and_runs_in_bf16(labelled, state_policy, steps_seen):
     tuned = train(labelled, f"policy.path={state_policy}", "policy.optimizer_lr=1e-9", "mixed_precision=bf16", "seed=7")
     parent = weights_of(state_policy / "checkpoints/last/pretrained_model")
     torch.testing.assert_close(weights_of(tuned.checkpoint), parent, atol=1e-6, rtol=0)
+    assert [autocast for _, autocast in steps_seen] == [True, True]
 
 
-def test_smolvla_trains_through_its_own_per_sample_loss(labelled):
+def test_smolvla_trains_through_its_own_per_sample_loss(labelled, steps_seen):
     policy = {"type": "smolvla", "vlm_model_name": CPU_MODEL, "num_vlm_layers": 2, "resize_imgs_with_padding": [64, 64]}
     result = train(labelled, "batch_size=2", "weighting.apply=loss", recipe="awr_pick_cube", policy=policy)
     assert result.runs[0].policy == "smolvla"
-    assert result.runs[0].loss > 0
+    assert steps_seen == [((2,), False)] * 2
 
 
 def test_loader_processes_give_the_same_policy(labelled):

@@ -49,6 +49,13 @@ def test_no_stage_of_a_successful_episode_is_starved(shape):
     assert weights([curve(shape)] * 5)[0, :600].reshape(10, -1).mean(axis=1).min() > 0.25
 
 
+def test_feeding_an_idle_ending_does_not_favour_failures_that_are_still_busy():
+    done_early, flailing = np.minimum(TIME / 0.7, 1), np.interp(TIME, [0, 0.4, 0.7, 1], [0, 0.3, 0, 0.3])
+    result = weights([curve(done_early)] * 35 + [curve(flailing)] * 15)
+    assert result[35:].mean() < result[:35].mean()
+    assert result[0, -60:].mean() > 0.25
+
+
 @pytest.mark.parametrize("memory", [0, 0.7, 0.95])
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_gives_nearly_uniform_weights(memory, seed):

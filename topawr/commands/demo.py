@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topawr import workspace
-from topawr.commands.evaluate import EvalResult, evaluate
+from topawr.commands.evaluate import evaluate
 from topawr.commands.relabel import RelabelResult, relabel
 from topawr.commands.sim import RecordResult, sim_record
 from topawr.commands.train import TrainResult, train
 from topawr.console import duration, note
+from topawr.evaluation.result import EvalResult
 from topawr.files import require_empty, shown
 
 # Enough for the signal check. A VLM on a CPU would take most of an hour for all 50.

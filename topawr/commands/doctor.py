@@ -1,6 +1,6 @@
 """`topawr doctor`: is the rig ready? Nothing is written to the servos, and nothing moves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +49,7 @@ def doctor(
     wanted = wanted_cameras(entrants) if entrants else dict.fromkeys([*rig.cameras, *(cameras or {})])
     with ExitStack() as resources:
         operator = resources.enter_context(Operator(yes))
-        checkup = check_rig(rig, wanted, cameras or {}, operator, resources, new_rest_pose)
+        checkup = check_rig(rig, wanted, cameras or {}, operator.agrees, resources, new_rest_pose)
 
         def suits() -> str:
             assert checkup.calibration
@@ -66,14 +66,14 @@ def check_rig(
     rig: Rig,
     wanted: Mapping[str, tuple[int, int] | None],
     mapping: Mapping[str, str],
-    operator: Operator,
+    agrees: Callable[[str], bool],
     resources: ExitStack,
     new_rest_pose: bool = False,
 ) -> Checkup:
     checkup = Checkup(rig, resources)
     checkup.check_arm()
     question = "Fold the arm so that it lies still without power. Record this as its rest pose?"
-    checkup.check_rest_pose(lambda: operator.agrees(question), new_rest_pose)
+    checkup.check_rest_pose(lambda: agrees(question), new_rest_pose)
     checkup.check_cameras(wanted, mapping)
     return checkup
 

@@ -1,23 +1,23 @@
 """`topawr eval`: trials of one or more policies, on an arm or in the simulator."""
 
+import json
 import math
-import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topawr.commands.doctor import check_rig, with_known_units
-from topawr.console import progress_bar, warn
+from topawr.console import note, progress_bar, warn
 from topawr.errors import TopawrError, unknown_choice
 from topawr.evaluation import verdict
 from topawr.evaluation.card import Card, weights_digest
 from topawr.evaluation.entrants import Entrant, common_card, latest_entrant, load_entrant, wanted_cameras
 from topawr.evaluation.operator import Operator
 from topawr.evaluation.plan import Conditions, Log, open_log
+from topawr.evaluation.result import EvalResult
 from topawr.evaluation.units import conversion
-from topawr.files import shown
 from topawr.hardware.faults import Stop
 from topawr.hardware.profile import Rig, load_rig
 from topawr.sim.tasks import STAGES
@@ -31,42 +31,6 @@ if TYPE_CHECKING:
 JUDGES = ("operator", "scene", "vlm", "operator+vlm", "scene+vlm")
 # The default time limit, in median demonstrations.
 _PATIENCE = 2.0
-
-
-@dataclass(frozen=True)
-class EvalResult:
-    robot: str
-    simulated: bool
-    judge: str
-    output_dir: Path
-    policies: list[verdict.Tally]
-    comparisons: list[verdict.Comparison]
-    # In how many trials the VLM agreed with the other judge, and of how many.
-    vlm_agreement: tuple[int, int] | None
-    # The numbers of the planned trials that were not run, and why.
-    skipped: list[int]
-    stopped: str | None
-    # The recorded dataset.
-    rollouts: Path | None
-
-    def summary(self) -> str:
-        judge = (
-            "the VLM: these outcomes are a model's opinion"
-            if self.judge == "vlm"
-            else f"the {self.judge.split('+')[0]}"
-        )
-        lines = [f"{'Simulated trials' if self.simulated else 'Trials'} on {self.robot}, judged by {judge}."]
-        lines += [tally.summary() for tally in self.policies] + [each.summary() for each in self.comparisons]
-        if self.vlm_agreement:
-            lines.append("The VLM's opinion agreed in {} of {} trials.".format(*self.vlm_agreement))
-        if self.skipped:
-            lines.append(f"{self.stopped} Trials {self.skipped[0]} to {self.skipped[-1]} remain: rerun to continue.")
-        elif any(each.verdict == "cannot_tell" for each in self.comparisons):
-            lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
-        lines.append(f"Log: {shown(self.output_dir)}")
-        if self.rollouts:
-            lines.append(f"Rollouts: {shlex.join(['topawr', 'relabel', '--repo-id', shown(self.rollouts)])}")
-        return "\n".join(lines)
 
 
 def evaluate(
@@ -108,7 +72,9 @@ def evaluate(
         name = "sim" if rig is None else f"virtual-{rig.type}" if simulated else rig.type
         digests = [weights_digest(entrant.folder) for entrant in entrants]
         limit = time_limit or round(_PATIENCE * card.seconds, 1)
-        conditions = Conditions(name, digests, judge, card.rubric, limit, seed)
+        conditions = Conditions(
+            name, digests, judge, card.rubric, limit, seed, _setup(rig, card, cameras, recorded_with)
+        )
         folder = Path(out).expanduser() if out else None
         log = open_log(conditions, [entrant.folder for entrant in entrants], trials, sequential, folder)
         if log.remaining() and not verdict.is_settled(log):
@@ -122,7 +88,7 @@ def evaluate(
                 stopped = str(stop)
         elif sequential:
             log.save_plan()
-    return _result(log, [entrant.name for entrant in entrants], simulated, stopped)
+    return EvalResult.of(log, [entrant.name for entrant in entrants], simulated, stopped)
 
 
 @dataclass(frozen=True)
@@ -151,7 +117,8 @@ class _Run:
     ) -> None:
         vlm = self._vlm_judge()
         wanted = ({vlm.camera: None} if vlm else {}) | wanted_cameras(self.entrants)
-        checkup = check_rig(rig, wanted, mapping, operator, self.resources)
+        # --yes agrees to the trials. It cannot vouch that the arm lies at rest.
+        checkup = check_rig(rig, wanted, mapping, operator.confirms, self.resources)
         checkup.require_fine()
         assert checkup.calibration
         units = conversion(self.card, rig, checkup.calibration, recorded_with)
@@ -161,17 +128,24 @@ class _Run:
 
         station = ArmStation(checkup, self.card, units, operator, self.log)
         pilots = self._pilots(station)
-        for pilot, entrant in zip(pilots, self.entrants, strict=True):
-            if not pilot.warm_up(station.sample()):
-                warn(f"{entrant.name} is too slow for {self.card.fps:g} Hz, so the arm will pause between chunks.")
+        in_time = [pilot.warm_up(station.sample()) for pilot in pilots]
+        if not all(in_time):
+            warn(f"A policy is too slow for {self.card.fps:g} Hz, so the arm will pause between its chunks.")
         if self.card.simulated and not rig.scene:
             warn("This policy was trained in the simulator. It knows nothing of a real arm's surroundings.")
         names = ", ".join(entrant.name for entrant in self.entrants)
         if not operator.agrees(f"The arm on {checkup.port} is about to move, running {names}. Is its reach clear?"):
             raise TopawrError("The arm was not moved.", "Run the command again when it is safe.")
         session = self._session(station, pilots, vlm)
-        with station:
-            session.run(lambda trials: None)
+        try:
+            with station:
+                session.run()
+        except Stop:
+            if session.unjudged and operator.present and "operator" in self.log.plan.conditions.judge:
+                with suppress(Stop, KeyboardInterrupt):
+                    note("The last trial was cut short. If you stopped it because of the policy, it is a failure.")
+                    session.judge_late(operator.outcome(self.card.rubric, lambda: None))
+            raise
 
     def _pilots(self, station: "Station") -> list["Pilot"]:
         from topawr.devices import choose_device
@@ -196,6 +170,16 @@ class _Run:
         return Session(self.log, station, pilots, self.card.fps, rollouts, vlm)
 
 
+def _setup(rig: Rig | None, card: Card, cameras: Mapping[str, str] | None, recorded_with: object) -> str:
+    """Trials from before a swapped camera or wrong units were put right must not count with those after."""
+    if rig is None:
+        return ""
+    # A virtual arm's camera gets a new address at each start.
+    sources = sorted(rig.cameras) if rig.scene else rig.cameras
+    described = [sources, cameras or {}, card.units, str(recorded_with), asdict(rig.limits)]
+    return json.dumps(described, sort_keys=True, default=str)
+
+
 def _require_options(
     rig: Rig | None, judge: str, trials: int, time_limit: float | None, seed: int, alone: bool
 ) -> None:
@@ -209,21 +193,3 @@ def _require_options(
         raise TopawrError("--trials, --time-limit or --seed is out of range.", "Give numbers above 0; a seed may be 0.")
     if alone:
         raise TopawrError("--sequential compares policies.", "Give --policy twice or more.")
-
-
-def _result(log: Log, names: list[str], simulated: bool, stopped: str | None) -> EvalResult:
-    conditions, total = log.plan.conditions, log.plan.trials * len(names)
-    left = 0 if verdict.is_settled(log) else len(log.remaining())
-    rollouts = log.folder / "rollouts"
-    return EvalResult(
-        robot=conditions.robot,
-        simulated=simulated,
-        judge=conditions.judge,
-        output_dir=log.folder,
-        policies=[verdict.tally(log, number, name) for number, name in enumerate(names)],
-        comparisons=verdict.compare(log, names),
-        vlm_agreement=verdict.vlm_agreement(log) if "+vlm" in conditions.judge else None,
-        skipped=list(range(total - left + 1, total + 1)),
-        stopped=stopped,
-        rollouts=rollouts if (rollouts / "data").is_dir() else None,
-    )

@@ -94,6 +94,8 @@ def relabel(
     good = [] if good_episodes is None else choose.choose_episodes(job.dataset, good_episodes)
     if unusable := [episode.index for episode in good if episode.index not in job.clips.keys() & job.own]:
         raise TopawrError(f"Episodes {as_ranges(unusable)} are not among those being labelled.", "Name others as good.")
+    if out and together_with:
+        raise TopawrError("--out has room for one dataset's labels, and --with adds more.", "Leave one of them out.")
     if push:
         hub.require_write_access(job.dataset.repo_id)
     others = [choose.dataset_profile(other, None, latest=()) for other in together_with]

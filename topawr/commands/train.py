@@ -5,6 +5,7 @@ import re
 import shlex
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from topawr import workspace
 from topawr.console import duration, note, quiet, warn
 from topawr.episodes.choose import Skipped, as_ranges
 from topawr.errors import TopawrError
-from topawr.files import require_empty, shown
+from topawr.files import numbered, require_empty, shown, try_lock
 from topawr.training.data import Source, gather, progress_of
 from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe
 from topawr.weighting.methods import Weighting
@@ -62,49 +63,38 @@ def train(
     weighted = options.weighting.method != "uniform"
     if options.baseline and not weighted:
         raise TopawrError("weighting.method=uniform is the baseline itself.", "Leave out baseline=true.")
-    folder = Path(resume or options.output_dir or workspace.new_folder("train", name)).expanduser()
-    for path in [] if resume else _folders(folder, options):
-        require_empty(path, "output_dir= (or continue it with resume=)")
+    given = resume or options.output_dir
+    folder = Path(given).expanduser() if given else workspace.OUTPUTS / "train" / name
+    if given and not resume:
+        require_empty(folder, "output_dir= (or continue it with resume=)")
 
     from accelerate.utils import broadcast_object_list  # seconds of imports, after the quick checks
 
     from topawr.training.loop import make_accelerator
+    from topawr.training.run import train_run
 
     accelerator = make_accelerator(options)
-    with quiet(not accelerator.is_main_process):
+    with ExitStack() as held, quiet(not accelerator.is_main_process):
+        if accelerator.is_main_process:
+            folder = _claim(folder, bool(given), held)
         (folder,) = broadcast_object_list([folder])
         with accelerator.main_process_first():  # one process downloads
             sources, inputs = gather(options.dataset, labelled=weighted)
         _announce(sources, options)
         curves = progress_of(sources)
-        main = sources[0]
-        data = replace(options.dataset, repo_id=main.dataset.repo_id, root=str(main.dataset.root.resolve()))
-        data = replace(
-            data, labels=main.labels_path, inputs=inputs, extra=[str(s.dataset.root.resolve()) for s in sources[1:]]
-        )
-        # The baseline gets exactly the episodes that have labels.
-        same = replace(data, episodes=as_ranges(demo.episode.index for demo in main.demos))
-        recipes = [
-            replace(options, dataset=data),
-            replace(options, dataset=same, weighting=Weighting("uniform"), baseline=False),
-        ]
-
-        from topawr.training.run import train_run
-
         runs = [
-            train_run(replace(each, output_dir=str(path)), path, sources, inputs, curves, accelerator)
-            for each, path in zip(recipes, _folders(folder, options), strict=False)
+            train_run(each, sources, inputs, curves, accelerator)
+            for each in _resolved(options, folder, sources, inputs)
         ]
+    dataset = sources[0].dataset
     if accelerator.is_main_process:
         for run in reversed(runs):  # the weighted policy is the latest, and so eval's default
-            workspace.remember(
-                "policy", run.output_dir, main.dataset.repo_id, main.dataset.root, main.dataset.simulated
-            )
-    words = ["topawr", "eval", "--robot", "sim" if main.dataset.simulated else "so100", "--trials", "10"]
+            workspace.remember("policy", run.output_dir, dataset.repo_id, dataset.root, dataset.simulated)
+    words = ["topawr", "eval", "--robot", "sim" if dataset.simulated else "so100", "--trials", "10"]
     words += [word for run in runs for word in ("--policy", shown(run.output_dir))]
     skipped = [skip for source in sources for skip in source.skipped]
     seconds = time.monotonic() - started
-    return TrainResult(folder, runs[0].checkpoint, main.dataset.repo_id, runs, skipped, seconds, shlex.join(words))
+    return TrainResult(folder, runs[0].checkpoint, dataset.repo_id, runs, skipped, seconds, shlex.join(words))
 
 
 def _flatten(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:
@@ -128,8 +118,32 @@ def _resumed(folder: Path, recipe: str | Path | None, settings: list[str]) -> tu
     return load_recipe(saved, settings)
 
 
-def _folders(folder: Path, recipe: Recipe) -> list[Path]:
-    return [folder, folder / "baseline"] if recipe.baseline else [folder]
+def _claim(folder: Path, exact: bool, held: ExitStack) -> Path:
+    """Two runs that start together must not share a folder, which neither has made yet."""
+    for candidate in [folder] if exact else (path for path in numbered(folder) if not path.exists()):
+        if lock := try_lock(candidate):
+            held.callback(lock.release)
+            return candidate
+    raise TopawrError(f"Another topawr is training in {folder}.", "Let it finish, or give another output_dir=.")
+
+
+def _resolved(recipe: Recipe, folder: Path, sources: list[Source], inputs: list[str]) -> list[Recipe]:
+    """The recipe with every default filled in, then its baseline on exactly the same episodes."""
+    main, *extra = sources
+    data = replace(
+        recipe.dataset,
+        repo_id=main.dataset.repo_id,
+        root=str(main.dataset.root.resolve()),
+        labels=main.labels_path,
+        inputs=inputs,
+        extra=[str(source.dataset.root.resolve()) for source in extra],
+    )
+    weighted = replace(recipe, dataset=data, output_dir=str(folder))
+    same = replace(data, episodes=as_ranges(demo.episode.index for demo in main.demos))
+    plain = replace(
+        recipe, dataset=same, weighting=Weighting("uniform"), baseline=False, output_dir=str(folder / "baseline")
+    )
+    return [weighted, plain] if recipe.baseline else [weighted]
 
 
 def _announce(sources: list[Source], recipe: Recipe) -> None:

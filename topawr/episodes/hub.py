@@ -16,6 +16,7 @@ from topawr.errors import TopawrError, first_line
 
 # Marks a folder as our download, and pins its commit. Any other folder is the user's own.
 _COMMIT_FILE = Path(".cache/topawr/commit")
+_ID_FILE = _COMMIT_FILE.with_name("repo-id")
 
 
 def lerobot_home() -> Path:
@@ -30,7 +31,9 @@ def locate(id_or_folder: str, root: Path | None = None) -> tuple[str, Path]:
     """The repo id to stamp on labels, and a folder that holds the dataset's `meta/`."""
     given = Path(id_or_folder).expanduser()
     if root is None and given.is_dir():
-        return folder_id(given), given
+        if not is_download(given):
+            return folder_id(given), given
+        id_or_folder, root = (given / _ID_FILE).read_text(), given
     folder = root.expanduser() if root else lerobot_home() / id_or_folder
     if root is None or not folder.is_dir():
         _require_hub_id(id_or_folder)
@@ -39,6 +42,7 @@ def locate(id_or_folder: str, root: Path | None = None) -> tuple[str, Path]:
             commit = HfApi().dataset_info(id_or_folder, timeout=30).sha
         note(f"Downloading {id_or_folder} to {folder}")
         (folder / _COMMIT_FILE).parent.mkdir(parents=True)
+        (folder / _ID_FILE).write_text(id_or_folder)
         (folder / _COMMIT_FILE).write_text(str(commit))
     complete = folder / _COMMIT_FILE.with_name("meta-complete")
     if is_download(folder) and not complete.exists():
@@ -55,6 +59,7 @@ def fetch(repo_id: str, folder: Path, files: Iterable[Path]) -> None:
     """Download those of `files` that are absent. A user's own folder is never added to."""
     missing = sorted({file.relative_to(folder).as_posix() for file in files if not file.exists()})
     if missing and is_download(folder):
+        note(f"Downloading {len(missing)} files of {repo_id}")
         _download(repo_id, folder, [glob.escape(name) for name in missing])
 
 

@@ -76,7 +76,8 @@ class ArmStation:
         return pictures | {STATE: np.array(self._card.start_pose, np.float32)}
 
     def prepare(self, position: int, title: str) -> None:
-        self._arm.move([self._units.to_degrees(np.array(self._card.start_pose))], self._watch)
+        note("Moving to the start pose.")
+        self._arm.home(self._units.to_degrees(np.array(self._card.start_pose)), self._watch)
         if self._scene:
             self._scene.reset(self._seed, position)
         if not self._operator.present:
@@ -146,6 +147,8 @@ class ArmStation:
             self._release()
         else:
             warn("Its torque is still on. Support it before you switch off the power.")
+        if error is None:  # the trials were done, but the parking failed
+            raise stop
 
     def _release(self) -> None:
         if not self._arm.release():

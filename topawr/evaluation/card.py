@@ -46,6 +46,15 @@ class Card:
     # A demonstration's first frame for each camera, to check the rig against.
     views: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        """People edit the file."""
+        if self.units not in (None, *joints.UNITS):
+            raise ValueError(f"units is '{self.units}', not degrees or range")
+        numbers = [self.fps, self.seconds, *self.start_pose, *self.top_speed]
+        sized = not joints.is_so_arm(self.joint_names) or len(self.start_pose) == len(self.top_speed) == 6
+        if not np.isfinite(numbers).all() or self.fps <= 0 or not sized:
+            raise ValueError("fps, seconds, start_pose or top_speed is not as it should be")
+
     def save(self, folder: Path) -> None:
         content = {key: value for key, value in asdict(self).items() if key != "views"}
         for camera, view in self.views.items():
@@ -97,7 +106,7 @@ def read_card(folder: Path) -> Card | None:
             **content, views={key: x[..., ::-1].astype(np.uint8) for key, x in pictures.items() if x is not None}
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        remedy = "Delete it, and give --dataset so that it is made again."
+        remedy = "Correct it, or delete it and give --dataset so that it is made again."
         raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
 
 

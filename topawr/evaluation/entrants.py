@@ -47,7 +47,7 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
     try:
         features = json.loads((folder / "config.json").read_bytes())["input_features"]
         cameras = {key: (x["shape"][1], x["shape"][2]) for key, x in features.items() if x["type"] == "VISUAL"}
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise TopawrError(f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy.") from error
     card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
     return Entrant(shown(path), folder, card, cameras, [key for key in features if key not in cameras])
@@ -83,6 +83,8 @@ def common_card(entrants: Sequence[Entrant]) -> Card:
                 )
         if other.card.task != first.card.task:
             warn(f"{other.name} was trained for another task: '{other.card.task}'.")
+        if np.abs(np.subtract(other.card.start_pose, first.card.start_pose)).max() > 10:
+            warn(f"{other.name}'s demonstrations began at another pose. Every trial starts at {first.name}'s.")
     cards = [entrant.card for entrant in entrants]
     return replace(
         first.card,

@@ -45,7 +45,10 @@ class Operator:
                 termios.tcsetattr(self._input, termios.TCSANOW, self._saved)
 
     def agrees(self, question: str) -> bool:
-        return self._yes or (self.present and self.choose(f"{question} [y/n]", {"y": True, "n": False}))
+        return self._yes or self.confirms(question)
+
+    def confirms(self, question: str) -> bool:
+        return self.present and self.choose(f"{question} [y/n]", {"y": True, "n": False})
 
     def choose[T](self, prompt: str, choices: Mapping[str, T], idle: Idle = lambda: None) -> T:
         """At a terminal only. Keys pressed before the prompt never answer it."""

@@ -7,13 +7,12 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Literal
 
 from topawr.console import note, warn
 from topawr.errors import TopawrError, first_line
-from topawr.files import require_empty, shown, write_json
+from topawr.files import numbered, require_empty, shown, write_json
 from topawr.workspace import OUTPUTS
 
 FORMAT_VERSION = 1
@@ -34,6 +33,8 @@ class Conditions:
     time_limit: float
     # Of the simulated starting positions.
     seed: int
+    # On an arm: its cameras, units and limits.
+    setup: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Trial:
     # Why it was cut short, or repeated.
     cause: str | None = None
     vlm_success: bool | None = None
+    # Its index among the rollouts.
+    episode: int | None = None
 
     def credit(self, rubric: Sequence[str]) -> float:
         """The paper's partial credit: success is the rubric's last stage, and each stage is worth the same."""
@@ -100,7 +103,14 @@ class Log:
     def add(self, trial: Trial) -> None:
         """On disk before it returns. It never raises: the arm may be waiting to be parked."""
         self.trials.append(trial)
-        line = json.dumps(asdict(trial))
+        self._append(json.dumps(asdict(trial)))
+
+    def amend(self, trial: Trial) -> None:
+        """Replace the last trial. The file only ever grows, so that no rewrite can lose it."""
+        self.trials[-1] = trial
+        self._append(json.dumps(asdict(trial) | {"amends": True}))
+
+    def _append(self, line: str) -> None:
         for _ in range(2):
             with suppress(OSError), (self.folder / TRIALS_FILE).open("ab+", buffering=0) as file:
                 file.seek(max(0, file.tell() - 1))
@@ -145,10 +155,9 @@ def _continues(saved: Plan, conditions: Conditions, trials: int, sequential: boo
 
 def _default_folder(conditions: Conditions, trials: int, sequential: bool) -> Path:
     name = f"{conditions.robot}-{hashlib.sha256(repr(conditions).encode()).hexdigest()[:8]}"
-    folders = (OUTPUTS / "eval" / (name if number == 1 else f"{name}-{number}") for number in count(1))
-    while (folder := next(folders)).exists():
+    for folder in numbered(OUTPUTS / "eval" / name):
         saved = _read_plan(folder)
-        if saved and _continues(saved, conditions, trials, sequential):
+        if not folder.exists() or (saved and _continues(saved, conditions, trials, sequential)):
             break
     return folder
 
@@ -167,10 +176,13 @@ def _read_plan(folder: Path) -> Plan | None:
 
 
 def _read_trials(path: Path) -> list[Trial]:
-    trials = []
+    trials: list[Trial] = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.is_file() else [], 1):
         try:
-            trials += [Trial(**json.loads(line))] if line.strip() else []
-        except (ValueError, TypeError):
+            content = json.loads(line) if line.strip() else None
+            if content is not None:
+                kept = trials[:-1] if content.pop("amends", False) else trials
+                trials = [*kept, Trial(**content)]
+        except (ValueError, TypeError, AttributeError):
             warn(f"Line {number} of {path} is damaged, so that trial is not counted.")
     return trials

@@ -1,5 +1,6 @@
 """Records trials as a LeRobot v3.0 dataset. It works in its own thread, and gives way to control."""
 
+import json
 import queue
 import threading
 from collections.abc import Callable
@@ -32,7 +33,9 @@ class Rollouts:
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._dataset: Any = None
         self._broken = self._overrun = False
-        self._frames = 0
+        self._frames = self._episodes = 0
+        with suppress(OSError, ValueError, KeyError):  # there are none yet
+            self._episodes = json.loads((folder / "meta/info.json").read_bytes())["total_episodes"]
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -46,11 +49,16 @@ class Rollouts:
             self._frames += 1
             self._jobs.put(lambda: self._add(observation, action))
 
-    def keep(self, success: bool, credit: float) -> None:
+    def keep(self, success: bool, credit: float) -> int | None:
+        """Returns the index that the episode will have."""
         if self._overrun:
             warn("The video encoder fell too far behind, so this trial counts but is not recorded.")
-        whole = not self._overrun and self._frames > 1
-        self._end((lambda: self._save(success, credit)) if whole else self._clear)
+        if self._overrun or self._broken or self._frames < 2:
+            self.discard()
+            return None
+        self._end(lambda: self._save(success, credit))
+        self._episodes += 1
+        return self._episodes - 1
 
     def discard(self) -> None:
         self._end(self._clear)

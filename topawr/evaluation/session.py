@@ -1,24 +1,21 @@
 """Runs a plan's remaining trials."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from topawr.evaluation.pilot import Pilot
 from topawr.evaluation.plan import Log, Trial
-from topawr.evaluation.station import Station
+from topawr.evaluation.rollouts import Rollouts
+from topawr.evaluation.station import Outcome, Station
 from topawr.evaluation.verdict import is_settled
+from topawr.evaluation.vlm_judge import VlmJudge
 from topawr.hardware.faults import Stop
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from topawr.evaluation.rollouts import Rollouts
-    from topawr.evaluation.vlm_judge import VlmJudge
 
 # Saving the last episode competes with the policy for the processor, so it gets this long to finish first.
 _RECORDER_GRACE_S = 10.0
+_POLL_S = 0.02
 
 
 @dataclass
@@ -27,17 +24,23 @@ class _Counts:
     clamped_ticks: int = 0
     missed_ticks: int = 0
 
+    @property
+    def elapsed(self) -> int:
+        return self.ticks + self.missed_ticks
 
-@dataclass(frozen=True)
+
+@dataclass
 class Session:
     log: Log
     station: Station
     pilots: Sequence[Pilot]
     fps: float
-    rollouts: "Rollouts | None"
-    vlm: "VlmJudge | None"
+    rollouts: Rollouts | None
+    vlm: VlmJudge | None
+    # Whether a stop left the last trial as a repeat, although the operator may know its outcome.
+    unjudged: bool = False
 
-    def run(self, advance: "Callable[[float], None]") -> None:
+    def run(self, advance: Callable[[float], None] = lambda trials: None) -> None:
         """Raises `Stop` when an arm has to stop. Whatever was finished by then is in the log."""
         total = self.log.plan.trials * len(self.pilots)
         while (remaining := self.log.remaining()) and not is_settled(self.log):
@@ -49,38 +52,43 @@ class Session:
                 raise Stop("The trial log cannot be written.", "Free some disk space.", "park")
             advance(len(remaining) - len(self.log.remaining()))
 
+    def judge_late(self, outcome: Outcome | None) -> None:
+        """Count the unjudged trial after all."""
+        if outcome:
+            self.log.amend(_with(self.log.trials[-1], outcome))
+
     def _trial(self, position: int, policy: int) -> None:
-        counts = _Counts()
+        counts, ran = _Counts(), False
         trial = Trial(position, policy, "repeat", cause="An error in the program.")
         try:
             self._roll(self.pilots[policy], position, counts)
+            ran = True
             outcome = self.station.judge()
-            if outcome is None:
-                trial = replace(trial, cause="The operator asked for a redo.")
-                return
-            by_vlm = self.log.plan.conditions.judge == "vlm"
-            if not by_vlm:  # settled now, whatever becomes of the VLM's opinion
-                trial = Trial(position, policy, "success" if outcome.success else "failure", outcome.stage)
-            if self.vlm:
-                opinion = self.vlm.opinion()
-                decided = Trial(position, policy, "success" if opinion else "failure") if by_vlm else trial
-                trial = replace(decided, vlm_success=opinion)
+            if self.vlm and self.log.plan.conditions.judge == "vlm":
+                outcome = Outcome(self._watched(self.vlm.opinion))
+                trial = replace(trial, vlm_success=outcome.success)
+            trial = _with(replace(trial, cause=None), outcome) if outcome else replace(trial, cause="A redo.")
         except Stop as stop:
-            trial = Trial(position, policy, "failure" if stop.by_policy else "repeat", cause=stop.cause)
+            # Once the trial is over, whatever strains the arm is not the policy.
+            blamed = stop.by_policy and not ran
+            trial = replace(trial, outcome="failure" if blamed else "repeat", cause=stop.cause)
+            self.unjudged = ran or stop.by_operator
             if self.station.period is not None:  # a simulated arm needs no parking
                 raise
         finally:
-            seconds = (counts.ticks + counts.missed_ticks) / self.fps
-            self._finish(replace(trial, seconds=round(seconds, 3), **vars(counts)))
+            self._finish(replace(trial, seconds=round(counts.elapsed / self.fps, 3), **vars(counts)))
+        if self.vlm and trial.cause is None and trial.vlm_success is None:
+            self.log.amend(replace(self.log.trials[-1], vlm_success=self._watched(self.vlm.opinion)))
 
     def _roll(self, pilot: Pilot, position: int, counts: _Counts) -> None:
         limit = self.log.plan.conditions.time_limit * self.fps
-        pilot.start(self.station.observe(), seed=position)
+        first = self.station.observe()
+        self._watched(lambda: pilot.start(first, seed=position))
         self.station.begin()
-        while counts.ticks + counts.missed_ticks < limit:
+        while counts.elapsed < limit:
             observation = self.station.observe()
             if self.vlm:
-                self.vlm.watch(counts.ticks + counts.missed_ticks, observation[self.vlm.camera])
+                self.vlm.watch(counts.elapsed, observation[self.vlm.camera])
             goal = pilot.next_goal(observation)
             sent, clamped, late = self.station.act(goal)
             counts.ticks += goal is not None
@@ -92,13 +100,29 @@ class Session:
                 break
 
     def _finish(self, trial: Trial) -> None:
-        self.log.add(trial)
+        episode = None
         if self.rollouts and trial.outcome == "repeat":
             self.rollouts.discard()
         elif self.rollouts:
-            self.rollouts.keep(trial.outcome == "success", trial.credit(self.log.plan.conditions.rubric))
+            episode = self.rollouts.keep(trial.outcome == "success", trial.credit(self.log.plan.conditions.rubric))
+        self.log.add(replace(trial, episode=episode))
+
+    def _watched[T](self, work: Callable[[], T]) -> T:
+        """Do something slow while an arm's alarms, and Ctrl-C, are still answered."""
+        if self.station.period is None:
+            return work()
+        worker = ThreadPoolExecutor(max_workers=1)
+        result = worker.submit(work)
+        worker.shutdown(wait=False)
+        while not wait([result], _POLL_S).done:
+            self.station.wait(0)
+        return result.result()
 
     def _let_recorder_finish(self) -> None:
         deadline = time.monotonic() + _RECORDER_GRACE_S
         while self.rollouts and self.rollouts.busy and time.monotonic() < deadline:
-            self.station.wait(0.02)
+            self.station.wait(_POLL_S)
+
+
+def _with(trial: Trial, outcome: Outcome) -> Trial:
+    return replace(trial, outcome="success" if outcome.success else "failure", stage=outcome.stage)

@@ -8,7 +8,7 @@ import numpy as np
 from lerobot.motors import MotorCalibration
 from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 
-from topawr.hardware.calibration import Calibration
+from topawr.hardware.calibration import Calibration, require_near_range
 from topawr.hardware.faults import Stop
 from topawr.hardware.guard import Guard, Limits
 from topawr.hardware.ticker import Ticker
@@ -19,6 +19,8 @@ _RETRIES = 2
 _ALARM_INTERVAL_S, _TEMPERATURE_INTERVAL_S = 0.1, 1.0
 # Degrees. Poses this close are the same place on a path.
 _SAME_PLACE = 3.0
+# Degrees. Released further than this from its rest pose, an arm would fall.
+_AT_REST = 8.0
 _SETTLE_S = 0.4
 
 
@@ -36,7 +38,7 @@ class Arm:
         self._speeds = speeds
         self._fps = fps
         self._sent_at = self._alarms_at = self._temperatures_at = 0.0
-        # The way here from where the arm was connected, with its loops cut out.
+        # The way here from the start pose, or from where it was connected, with its loops cut out.
         self._path = np.empty((0, len(JOINTS)))
         self._guard: Guard | None = None
 
@@ -59,6 +61,7 @@ class Arm:
             goal = self._read("Goal_Position")
             start = np.where(holding & (np.abs(goal - pose) < 2 * _SAME_PLACE), goal, pose)
             low, high = self._scale.from_steps(self._scale.low), self._scale.from_steps(self._scale.high)
+            require_near_range(self._scale, self._scale.to_steps(pose))  # it may have been moved since the check
             self._guard = Guard(low, high, self._speeds, self._limits, start)
             self._path = self.guard.goal[None]
             for joint, value in zip(JOINTS, self._rounded_goal(), strict=True):
@@ -78,7 +81,7 @@ class Arm:
             if now - self._alarms_at >= _ALARM_INTERVAL_S:
                 self._alarms_at = now
                 self.guard.watch_alarms(self._read("Status").astype(int).tolist(), pose)
-            elif now - self._temperatures_at >= _TEMPERATURE_INTERVAL_S:
+            if now - self._temperatures_at >= _TEMPERATURE_INTERVAL_S:
                 self._temperatures_at = now
                 self.guard.watch_temperatures(self._read("Present_Temperature").astype(int).tolist())
         self.guard.watch_tracking(pose, now)
@@ -106,8 +109,14 @@ class Arm:
             self.command(np.array([np.interp(moment, arrivals, joint) for joint in points.T]))
             ticker.wait()
 
+    def home(self, start: Pose, each_tick: Callable[[], object]) -> None:
+        """Back along the way it came, so that a hand in a cup comes out upwards, and on to `start`."""
+        self.guard.forget_grip()
+        self.move([*self._way_back(), start], each_tick)
+        self._path = self.guard.goal[None]  # never again through the pose in which a crash left it
+
     def park(self, rest: Pose, each_tick: Callable[[], object]) -> None:
-        """Back along the way it came, which is known to be clear, then to rest. The grip stays as it is."""
+        """Back along the way it came, and on to `rest`. The grip stays as it is."""
 
         def watch() -> None:
             each_tick()
@@ -117,8 +126,12 @@ class Arm:
                 if stop.response == "hold":  # heat or a low voltage is why it is parking
                     raise
 
-        grip = self.guard.goal[GRIPPER]
-        self.move([np.append(pose[:GRIPPER], grip) for pose in (*self._path[::-1], rest)], watch)
+        self.move([*self._way_back(), np.append(rest[:GRIPPER], self.guard.goal[GRIPPER])], watch)
+        with _on_the_bus():
+            short = np.abs(self._read("Present_Position") - rest)[:GRIPPER]
+        if short.max() > _AT_REST:
+            cause = f"{JOINTS[short.argmax()]} stopped {short.max():.0f} degrees short of the rest pose."
+            raise Stop(cause, "Clear what blocks it.", "hold")
 
     def stop_pushing(self) -> None:
         """Bring each body joint's goal to where it stands. It never raises: a mute servo keeps its goal."""
@@ -146,6 +159,9 @@ class Arm:
     def close(self) -> None:
         """Leaves the torque as it is."""
         self._bus.disconnect(disable_torque=False)
+
+    def _way_back(self) -> list[Pose]:
+        return [np.append(pose[:GRIPPER], self.guard.goal[GRIPPER]) for pose in self._path[::-1]]
 
     def _read(self, register: str) -> Pose:
         return np.array(list(self._bus.sync_read(register, num_retry=_RETRIES).values()), float)

@@ -15,10 +15,12 @@ from topawr.errors import TopawrError, first_line
 from topawr.files import write_json
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo
-from topawr.joints import JOINTS, Pose, Scale, Units
+from topawr.joints import JOINTS, STEPS_PER_DEGREE, Pose, Scale, Units
 
 _FOLLOWER_FOLDERS = ("so_follower", "so100_follower", "so101_follower")
 _IN_THE_SERVO = ("homing_offset", "range_min", "range_max")
+# Degrees. A joint rests against its stop, which may lie a little outside the range that was swept.
+_RANGE_SLACK = 4
 _CALIBRATE = "Run `lerobot-calibrate --robot.type=so101_follower --robot.port=PORT --robot.id=NAME`."
 
 
@@ -90,6 +92,16 @@ def find_calibration(rig: Rig, servos: Mapping[str, Servo]) -> Calibration:
         raise faults[0]
     which = f"named {rig.id}" if rig.id and not faults else "that matches these servos"
     raise TopawrError(f"{_root() / 'robots'} has no calibration {which}.", _CALIBRATE)
+
+
+def require_near_range(scale: Scale, steps: Pose) -> None:
+    """A servo that is powered outside its range jumps to the range's end."""
+    outside = np.maximum(scale.low - steps, steps - scale.high) / STEPS_PER_DEGREE
+    if outside.max() > _RANGE_SLACK:
+        raise TopawrError(
+            f"{JOINTS[outside.argmax()]} stands {outside.max():.0f} degrees outside its calibrated range.",
+            "Move it into the range by hand, or calibrate again through its whole travel.",
+        )
 
 
 def _root() -> Path:

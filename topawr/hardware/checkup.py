@@ -11,16 +11,13 @@ import numpy as np
 from topawr.episodes.choose import short_name
 from topawr.errors import TopawrError, unknown_choice
 from topawr.hardware import port as ports
-from topawr.hardware.calibration import Calibration, find_calibration
+from topawr.hardware.calibration import Calibration, find_calibration, require_near_range
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo, read_servos, servo_faults
-from topawr.joints import JOINTS, STEPS_PER_DEGREE, Pose
+from topawr.joints import JOINTS, Pose
 
 if TYPE_CHECKING:
     from lerobot.cameras import Camera
-
-# A joint rests against its stop, which may lie a few degrees outside the range that was swept.
-_RANGE_SLACK_STEPS = 8 * STEPS_PER_DEGREE
 
 
 @dataclass(frozen=True)
@@ -77,6 +74,7 @@ class Checkup:
 
     def check_cameras(self, wanted: Mapping[str, tuple[int, int] | None], mapping: Mapping[str, str]) -> None:
         if not wanted:
+            self.findings.append(Finding("camera", True, "none was checked; --policy or the rig profile names them"))
             return
         from topawr.hardware import cameras  # LeRobot takes seconds to import
 
@@ -149,13 +147,6 @@ class Checkup:
 
     def _match_calibration(self) -> str:
         calibration = find_calibration(self.rig, self.servos)
-        scale = calibration.scale()
-        outside = np.maximum(scale.low - self._positions, self._positions - scale.high)
-        if outside.max() > _RANGE_SLACK_STEPS:
-            raise TopawrError(
-                f"{JOINTS[outside.argmax()]} stands {outside.max() / STEPS_PER_DEGREE:.0f} degrees outside its "
-                "calibrated range, and would jump when it is powered.",
-                "Move it into the range by hand, or calibrate again through its whole travel.",
-            )
+        require_near_range(calibration.scale(), self._positions)
         self.calibration = calibration
         return f"{calibration.path} matches the servos"

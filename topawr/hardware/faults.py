@@ -12,6 +12,8 @@ class Stop(Exception):
     response: Literal["park", "hold"]
     # A stop that the policy caused fails the trial. After any other, the trial is repeated.
     by_policy: bool = False
+    # Only the operator knows why they pressed Ctrl-C.
+    by_operator: bool = False
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}".strip()

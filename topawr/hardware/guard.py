@@ -63,12 +63,15 @@ class Guard:
             raise Stop("The policy's action is not a number.", "Train it again.", "park", by_policy=True)
         eased = wanted.copy()
         if wanted[GRIPPER] > self._grip_floor + 2 * _EASED_GRIP:  # it has let go
-            self._grip_floor = -np.inf
+            self.forget_grip()
         eased[GRIPPER] = max(wanted[GRIPPER], self._grip_floor)
         reach = self.speeds * seconds
         self.goal = eased.clip(self._low, self._high).clip(self.goal - reach, self.goal + reach)
         # A leader arm's recorded goals stray a little outside the follower's range; that is no news.
         return bool(np.abs(self.goal - eased).max() > 0.5)
+
+    def forget_grip(self) -> None:
+        self._grip_floor = -np.inf
 
     def watch_tracking(self, pose: Pose, now: float) -> None:
         errors = np.abs(pose - self.goal)[:GRIPPER]

@@ -7,7 +7,9 @@ from typing import Any
 
 from topawr.hardware.faults import Stop, interrupted
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# Ctrl-Z and Ctrl-\ would leave a powered arm with nothing watching it.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP", "SIGQUIT")
+_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 class Interrupts:
@@ -28,8 +30,9 @@ class Interrupts:
         """Raise for the oldest signal that has not been answered yet."""
         if self._received:
             number = self._received.pop(0)
-            name = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
-            raise interrupted(f"Stopped by {name}.")
+            if number == signal.SIGINT:
+                raise Stop("Stopped by Ctrl-C.", "", "park", by_operator=True)
+            raise interrupted(f"Stopped by {signal.Signals(number).name}.")
 
     def check_while_parking(self) -> None:
         """Only a person can press Ctrl-C, and they mean: stop moving. A repeated SIGTERM means no such thing."""

@@ -1,17 +1,15 @@
 """Finds serial ports, and keeps one to ourselves."""
 
 import errno
-import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from serial.tools import list_ports
 
 from topawr.errors import TopawrError
+from topawr.files import try_lock
 
 # WCH makes the USB chip of the arms' Waveshare and Feetech boards. Other devices are never written to.
 _BOARD_VENDOR = 0x1A86
@@ -25,12 +23,11 @@ def board_ports() -> list[str]:
 def claimed(port: str) -> Iterator[None]:
     """Two programs on one bus garble each other's packets, and both may command the arm."""
     device = Path(port).resolve()
-    name = hashlib.sha256(bytes(device)).hexdigest()[:16]
-    try:
-        lock = FileLock(Path(tempfile.gettempdir()) / f"topawr-{name}.lock", mode=0o666).acquire(timeout=0)
-    except (Timeout, PermissionError) as error:
-        raise TopawrError(f"Another topawr is using {port}.", "Let it finish, or stop it with Ctrl-C.") from error
-    with lock:
+    lock = try_lock(device)
+    if lock is None:
+        raise TopawrError(f"Another topawr is using {port}.", "Let it finish, or stop it with Ctrl-C.")
+    with ExitStack() as held:
+        held.callback(lock.release)
         if holder := _holder(device):
             raise TopawrError(f"{port} is open in another program: {holder}.", "Close that program.")
         try:

@@ -9,9 +9,13 @@ class Ticker:
         self._due = time.monotonic() + self.period
 
     def wait(self) -> int:
-        """Sleep until the next tick. Returns how many ticks were missed; they are never made up in a burst."""
+        """Sleep until the next tick. Returns how many were missed.
+
+        The schedule never slips, so ticks run and ticks missed add up to the time that has passed.
+        """
         late = time.monotonic() - self._due
-        if late <= 0:
+        if late < 0:
             time.sleep(-late)
-        self._due += max(late, 0) + self.period
-        return 0 if late <= 0 else round(late / self.period)
+        missed = max(0, int(late / self.period))
+        self._due += (1 + missed) * self.period
+        return missed

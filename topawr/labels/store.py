@@ -40,9 +40,13 @@ class Store:
             yield
 
     def held(self) -> dict[Key, Measurement]:
-        published = self._published()
-        same = published.measurements.values() if published and published.settings == self._settings else []
-        held = {measurement.key: measurement for measurement in same}
+        """From this label file, from any beside it with the same settings, and from the parts."""
+        files = []
+        for file in sorted(set(self.path.parent.glob("*.parquet")) - {self.path}):
+            with suppress(TopawrError):  # another program's scores
+                files.append(read_labels(file))
+        same = [labels for labels in (*files, self._published()) if labels and labels.settings == self._settings]
+        held = {item.key: item for labels in same for item in labels.measurements.values()}
         for file in self._parts.glob(f"{self._prefix}-*.json"):
             with suppress(ValueError, KeyError):  # a damaged part is measured again
                 part = json.loads(file.read_text())

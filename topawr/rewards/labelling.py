@@ -40,7 +40,8 @@ class Job:
     reasons: dict[int, str] = field(default_factory=dict)
 
     def scan(self) -> None:
-        chosen = [episode for episode in self.dataset.episodes if episode.index in self.selected]
+        # Earlier labels are kept only where their videos can be checked.
+        chosen = [e for e in self.dataset.episodes if e.index in self.selected or self.path.exists()]
         self.dataset.fetch(episode.videos[self.camera][0] for episode in chosen)
         for episode in self.dataset.episodes:
             try:

@@ -59,7 +59,8 @@ class VlmLabeller:
         done = {index: held[clip.key] for index, clip in clips.items() if clip.key in held}
         controlled = {index for index, item in done.items() if topreward.has_control(item, controls[-1])}
         pending = clips.keys() - done.keys()
-        if len(controlled) < len(picks):
+        longest = [max((len(clips[index].footage) for index in group), default=0) for group in (controlled, picks)]
+        if len(controlled) < len(picks) or longest[0] < longest[1]:  # the clock must cover every episode
             pending |= picks - controlled
         return {index: controls if index in picks else [] for index in job.own if index in pending}
 

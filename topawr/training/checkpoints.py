@@ -1,6 +1,7 @@
 """Stock LeRobot checkpoints, written so that a kill or a full disk leaves the last good one."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from accelerate import Accelerator
@@ -31,7 +32,11 @@ class TrainingState:
         self.run = run
         self.step = 0
         self._keep = recipe.keep_checkpoints
-        self.preprocessor, self._postprocessor = make_pre_post_processors(policy.config, dataset_stats=stats)
+        try:
+            self.preprocessor, self._postprocessor = make_pre_post_processors(policy.config, dataset_stats=stats)
+        except (OSError, ImportError) as error:
+            remedy = "Install that policy's LeRobot extra. A gated tokenizer, like π0's, needs `hf auth login`."
+            raise TopawrError(f"Cannot make the policy's processors: {first_line(error)}.", remedy) from error
         schedule = policy.config.get_scheduler_preset()
         if recipe.warmup is not None:
             schedule = DiffuserSchedulerConfig(name="cosine", num_warmup_steps=round(recipe.warmup * recipe.steps))
@@ -65,11 +70,12 @@ class TrainingState:
             save_training_state(scratch, self.step, self._config, self.optimizer, self.scheduler, accelerator)
             card.save(scratch / _MODEL)
             scratch.rename(folder)
-            scratch.symlink_to(folder.name)
-            scratch.replace(folder.with_name("last"))
         except (OSError, SafetensorError) as error:
             shutil.rmtree(scratch, ignore_errors=True)
             raise TopawrError(f"Cannot write {folder}: {first_line(error)}.", "Free some disk space.") from error
+        with suppress(OSError):  # a file system without links; only LeRobot's own tools look for it
+            scratch.symlink_to(folder.name)
+            scratch.replace(folder.with_name("last"))
         for old in saved_steps(self.run)[: -self._keep]:
             shutil.rmtree(old)
 

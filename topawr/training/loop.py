@@ -5,16 +5,17 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
 from torch.utils.data import DataLoader
 
 from topawr.console import duration, note, progress_bar
-from topawr.devices import choose_device
+from topawr.devices import choose_device, is_out_of_memory
 from topawr.errors import TopawrError
 from topawr.evaluation.card import Card
 from topawr.training.checkpoints import TrainingState
@@ -47,7 +48,10 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
     return Accelerator(
         cpu=device.type == "cpu",
         mixed_precision=recipe.mixed_precision,
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+        kwargs_handlers=[
+            DistributedDataParallelKwargs(find_unused_parameters=True),
+            InitProcessGroupKwargs(timeout=timedelta(hours=3)),  # the others wait while one downloads
+        ],
     )
 
 
@@ -98,7 +102,7 @@ def fit(
                 if saving and accelerator.is_main_process:
                     state.save(card, accelerator)
     except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, MemoryError) and not any(w in str(error) for w in ("of memory", "allocate memory")):
+        if not is_out_of_memory(error):
             raise
         remedy = "Lower batch_size, or set mixed_precision=bf16."
         raise TopawrError(f"Ran out of memory on {accelerator.device}.", remedy) from error
@@ -128,6 +132,8 @@ def _batches(samples: Samples, shares: Array, recipe: Recipe, step: int, acceler
 
 def _prepare(batch: dict[str, Any], state: TrainingState, accelerator: Accelerator) -> Batch:
     """Pictures cross to the device as bytes, a quarter of their size as floats."""
+    if "error" in batch:
+        raise TopawrError(batch["error"], "Restore the video, or leave its episode out with dataset.episodes.")
     cameras = state.policy.config.image_features
     return state.preprocessor(batch | {key: batch[key].to(accelerator.device).float() / 255 for key in cameras})
 

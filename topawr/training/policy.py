@@ -20,6 +20,8 @@ from topawr.errors import TopawrError, first_line, unknown_choice
 from topawr.evaluation.card import checkpoint_folder
 from topawr.training.losses import can_weight
 
+_WEIGHTS = "model.safetensors"
+_WITH_RESNETS = ("act", "diffusion")
 # Diffusion keeps a ResNet's parts in a list, under their positions.
 _RESNET_PARTS = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
 
@@ -74,6 +76,8 @@ def horizon(config: PreTrainedConfig) -> int:
 
 
 def build_policy(config: PreTrainedConfig, dataset: Dataset, inputs: Sequence[str]) -> PreTrainedPolicy:
+    if not (tasks := dataset.root / "meta/tasks.parquet").is_file():  # LeRobot would download over meta/
+        raise TopawrError(f"{tasks} is missing.", "Restore it from a copy of the dataset.")
     meta = LeRobotDatasetMetadata(dataset.repo_id, root=dataset.root)
     # LeRobot would take every feature, depth streams and cameras without files too.
     unused = [key for key in meta.features if key not in (*inputs, ACTION)]
@@ -84,27 +88,48 @@ def build_policy(config: PreTrainedConfig, dataset: Dataset, inputs: Sequence[st
     if ENVIRONMENT in inputs:  # LeRobot leaves it raw, and positions in metres are too small to learn from
         config.normalization_mapping.setdefault("ENV", config.normalization_mapping["STATE"])
     try:
-        return make_policy(config, ds_meta=meta)
+        if config.pretrained_path and not (Path(config.pretrained_path) / _WEIGHTS).is_file():
+            # Where this download fails, LeRobot's π0 goes on with random weights.
+            hf_hub_download(str(config.pretrained_path), _WEIGHTS)
+        policy = make_policy(config, ds_meta=meta)
     except (ValueError, RuntimeError, OSError, ImportError, AssertionError) as error:
         raise TopawrError(
             f"Cannot build the {config.type} policy on {', '.join(inputs)}: {first_line(error)}.",
             "Correct policy.* or dataset.inputs. A checkpoint needs joints of the size it was trained on.",
         ) from error
+    if getattr(config, "optimizer_lr_backbone", None) == 0:  # then its gradients are not worth computing
+        for encoder in _image_encoders(policy):
+            encoder.requires_grad_(False)
+    return policy
 
 
-def image_encoders(policy: PreTrainedPolicy) -> list[nn.Module]:
+def downloads(config: PreTrainedConfig, backbone: str | None, has_cameras: bool) -> str | None:
+    """What building the policy takes from the Hub."""
+    parent = config.pretrained_path
+    needed = [str(parent)] if parent and not Path(parent).exists() else []
+    if config.type not in _WITH_RESNETS:
+        needed.append(f"the language model and tokenizer that {config.type} builds on")
+    elif backbone and has_cameras and not parent and not Path(backbone).exists():
+        needed.append(f"the image encoder {backbone}")
+    return " and ".join(needed) or None
+
+
+def _image_encoders(policy: PreTrainedPolicy) -> list[nn.Module]:
     """The ResNets of an ACT or diffusion policy."""
-    if policy.config.type not in ("act", "diffusion"):
+    if policy.config.type not in _WITH_RESNETS:
         return []
     return [module for name, module in policy.named_modules() if name.endswith(".backbone")]
 
 
 def load_backbone(policy: PreTrainedPolicy, source: str) -> None:
     """Start the image encoders from a ResNet in timm's or torchvision's layout."""
+    encoders = _image_encoders(policy)
+    if not encoders:
+        return
     try:
-        local = Path(source).expanduser() / "model.safetensors"
-        weights = load_file(local if local.is_file() else hf_hub_download(source, "model.safetensors"))
-        for encoder in image_encoders(policy):
+        local = Path(source).expanduser() / _WEIGHTS
+        weights = load_file(local if local.is_file() else hf_hub_download(source, _WEIGHTS))
+        for encoder in encoders:
             names = {position: part for part, position in _RESNET_PARTS.items()}
             keys = {key: key.partition(".") for key in encoder.state_dict()}
             encoder.load_state_dict({k: weights[f"{names.get(p, p)}.{rest}"] for k, (p, _, rest) in keys.items()})

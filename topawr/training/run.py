@@ -11,8 +11,9 @@ from typing import cast
 import numpy as np
 import torch
 from accelerate import Accelerator
+from lerobot.configs import PreTrainedConfig
 
-from topawr.console import note
+from topawr.console import note, warn
 from topawr.episodes.demos import ACTION, Demo, load_demos
 from topawr.errors import TopawrError
 from topawr.evaluation.card import describe, saved_steps
@@ -25,10 +26,11 @@ from topawr.training.data import Source
 from topawr.training.loop import Split, fit
 from topawr.training.recipe import Recipe, save_recipe
 from topawr.training.samples import Samples, statistics
-from topawr.weighting.advantage import Curve
-from topawr.weighting.methods import effective_sample_size, frame_weights
+from topawr.weighting.advantage import Array, Curve
+from topawr.weighting.methods import Weighting, effective_sample_size, frame_weights
 
 _IDENTITY_FILE = "data.json"
+_NEARLY_UNIFORM = 0.98
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,16 @@ class Run:
 
 def train_run(
     recipe: Recipe,
-    folder: Path,
     sources: list[Source],
     inputs: list[str],
     curves: list[Curve],
     accelerator: Accelerator,
 ) -> Run:
-    """Train in `folder`, from its last checkpoint if it has one."""
+    """Train in the recipe's `output_dir`, from its last checkpoint if it has one."""
+    folder = Path(recipe.output_dir or ".")
     config = policies.policy_config(recipe.policy, accelerator.device.type)
+    downloads = policies.downloads(config, recipe.backbone, bool(sources[0].demos[0].footage))
+    note(f"Downloads: {f'{downloads}, unless cached' if downloads else 'none'}")
     main, demos = sources[0].dataset, [demo for source in sources for demo in source.demos]
     card = describe(main, sources[0].demos, recipe.rubric, cast(Units | None, recipe.dataset.units))
     card = replace(card, labels=sources[0].labels_path)
@@ -67,38 +71,22 @@ def train_run(
     kept = [index for index in range(len(demos)) if index not in held_out]
     flat = frame_weights(curves, policies.horizon(config), recipe.weighting)
     weights = np.split(flat, np.cumsum([demo.episode.length for demo in demos])[:-1])
-
-    def split(indices: Sequence[int]) -> Split:
-        chosen = [demos[index] for index in indices]
-        own = np.concatenate([weights[index] for index in indices])
-        eligible = np.concatenate([_eligible(demo, getattr(config, "drop_n_last_frames", 0)) for demo in chosen])
-        if not (own * eligible).any():
-            raise TopawrError("No frame has a weight above zero.", "Choose a milder weighting, or more episodes.")
-        return Split(Samples(chosen, policies.windows(config, inputs)), own / own.mean(), eligible)
-
-    train, validation = split(kept), split(held_out) if held_out else None
+    train = _split(config, inputs, [(demos[index], weights[index]) for index in kept])
+    validation = _split(config, inputs, [(demos[index], weights[index]) for index in held_out]) if held_out else None
     sample_size = effective_sample_size(train.weights)
+    _announce_weights(recipe.weighting, policies.horizon(config), sample_size)
     identity = _identity(sources, held_out, train)
     _require_same_data(folder, identity)
 
     torch.manual_seed(recipe.seed)
     policy = policies.build_policy(config, main, inputs)
-    if getattr(config, "optimizer_lr_backbone", None) == 0:  # then its gradients are not worth computing
-        for encoder in policies.image_encoders(policy):
-            encoder.requires_grad_(False)
     state = TrainingState(policy, recipe, main, statistics([demos[index] for index in kept]), folder)
     state.restore(accelerator)
-    backbone = recipe.backbone if policies.image_encoders(policy) and not config.pretrained_path else None
-    note(
-        f"Policy: {config.type}, {sum(p.numel() for p in policy.parameters()) / 1e6:.1f} million parameters, "
-        f"on {accelerator.device.type}; it sees {', '.join(inputs)}\n"
-        f"Weighting: {recipe.weighting.method}, horizon {policies.horizon(config)} frames, "
-        f"effective sample size {sample_size:.2f}\n"
-        f"Downloads: {f'the image encoder {backbone}, unless it is cached' if backbone else 'none'}"
-    )
+    millions = sum(parameter.numel() for parameter in policy.parameters()) / 1e6
+    note(f"Policy: {config.type}, {millions:.1f} million parameters, on {config.device}; it sees {', '.join(inputs)}")
     _require_disk(folder, state.checkpoint_bytes, recipe)
-    if backbone and state.step == 0:
-        policies.load_backbone(policy, backbone)
+    if recipe.backbone and state.step == 0 and not config.pretrained_path:
+        policies.load_backbone(policy, recipe.backbone)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process and state.step == 0:
         folder.mkdir(parents=True, exist_ok=True)
@@ -113,6 +101,24 @@ def train_run(
     checkpoint = saved_steps(folder)[-1] / "pretrained_model"
     losses = values.get("loss"), values.get("validation_loss")
     return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
+
+
+def _split(config: PreTrainedConfig, inputs: list[str], episodes: Sequence[tuple[Demo, Array]]) -> Split:
+    demos = [demo for demo, _ in episodes]
+    weights = np.concatenate([own for _, own in episodes])
+    eligible = np.concatenate([_eligible(demo, getattr(config, "drop_n_last_frames", 0)) for demo in demos])
+    if not (weights * eligible).any():
+        raise TopawrError("No frame has a weight above zero.", "Choose a milder weighting, or more episodes.")
+    return Split(Samples(demos, policies.windows(config, inputs)), weights / weights.mean(), eligible)
+
+
+def _announce_weights(options: Weighting, horizon: int, sample_size: float) -> None:
+    note(f"Weighting: {options.method}, horizon {horizon} frames, effective sample size {sample_size:.2f}")
+    if options.target_ess and abs(sample_size - options.target_ess) > 0.05:
+        warn(f"These labels cannot give an effective sample size of {options.target_ess}.")
+    elif options.method != "uniform" and sample_size > _NEARLY_UNIFORM:
+        why = " The labels show no progress above their noise, or the same progress everywhere."
+        warn("The weights are nearly equal, so this is plain behaviour cloning." + why * (options.method == "awr"))
 
 
 def _held_out(count: int, recipe: Recipe) -> list[int]:

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from topawr.episodes.demos import Demo
+from topawr.errors import EpisodeError
 from topawr.weighting.advantage import Array
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "min": (0, 0, 0), "max": (1, 1, 1)}
@@ -35,6 +36,12 @@ class Samples(torch.utils.data.Dataset):
         return int(self._lengths.sum())
 
     def __getitem__(self, rows: NDArray[np.int64]) -> dict[str, Any]:
+        try:
+            return self._batch(rows)
+        except EpisodeError as error:  # a loader process would hand it on as a bare RuntimeError
+            return {"error": error.cause}
+
+    def _batch(self, rows: NDArray[np.int64]) -> dict[str, Any]:
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         starts, last = self._starts[owners, None], self._lengths[owners, None] - 1
         batch: dict[str, Any] = {"index": torch.as_tensor(rows)}
@@ -52,8 +59,11 @@ class Samples(torch.utils.data.Dataset):
         return batch | {"task": [self._demos[owner].episode.task for owner in owners]}
 
     def _read(self, camera: str, owner: int, frames: NDArray[np.int64]) -> NDArray[np.uint8]:
-        footage = self._demos[owner].footage[camera]
-        return footage.read(frames, _container(footage.path))
+        demo = self._demos[owner]
+        try:
+            return demo.footage[camera].read(frames, _container(demo.footage[camera].path))
+        except EpisodeError as error:
+            raise EpisodeError(f"Episode {demo.episode.index}: {error.cause}", error.remedy) from error
 
 
 @lru_cache(maxsize=64)

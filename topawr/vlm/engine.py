@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import DynamicCache
 
+from topawr.devices import is_out_of_memory
 from topawr.episodes.video import Frames
 from topawr.errors import TopawrError
 from topawr.vlm.family import Family
@@ -34,7 +35,8 @@ class Batching:
 
 
 _BATCHING = {
-    "cuda": Batching(16, _MAX_TOKENS, 2048),
+    # Half a minute of video in one causal pass; more would not leave room for the 8B model in 24 GB.
+    "cuda": Batching(8, 9216, 1024),
     # Attention on MPS may hold all its scores in memory at once.
     "mps": Batching(2, 512, 512),
     "cpu": Batching(1, _MAX_TOKENS, 512),
@@ -99,8 +101,11 @@ class Engine:
             for video in videos:
                 cache = self._prefill(trunk, torch.cat([features[block] for block in video], dim=1))
                 results.append(self._answer(trunk, cache, trunk.closing + question, answers))
+                del cache  # before the next one is built
                 advance(len(video) / 2 / work)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise out_of_memory(self._model.device) from error
         return torch.stack(results).numpy()
 

@@ -10,16 +10,16 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 from transformers.utils import logging as transformers_logging
 
 from topawr.console import note, warn
-from topawr.devices import choose_device
+from topawr.devices import choose_device, is_out_of_memory
 from topawr.errors import TopawrError, first_line
 from topawr.vlm.engine import Engine, out_of_memory
 from topawr.vlm.qwen3_vl import Qwen3VL
 from topawr.vlm.smolvlm import SmolVLM
 
 CPU_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-# Free bytes needed: the weights in bfloat16, and the cache and activations of a minute of video.
+# Bytes needed: the weights in bfloat16, and the cache and activations of a minute of video.
 _ACCELERATOR_MODELS = {
-    "Qwen/Qwen3-VL-8B-Instruct": 22.5e9,
+    "Qwen/Qwen3-VL-8B-Instruct": 23.5e9,
     "Qwen/Qwen3-VL-4B-Instruct": 13.5e9,
     "Qwen/Qwen3-VL-2B-Instruct": 7.5e9,
 }
@@ -44,21 +44,19 @@ class ModelSource:
             model = AutoModelForImageTextToText.from_pretrained(
                 self.name, dtype=dtype, device_map=self.device, attn_implementation="sdpa"
             )
-        except torch.OutOfMemoryError as error:
-            raise out_of_memory(self.device) from error
         except Exception as error:  # safetensors, tokenizers and the Hub each raise their own kinds
-            raise _cannot_load(self.name, error) from error
+            raise (out_of_memory(self.device) if is_out_of_memory(error) else _cannot_load(self.name, error)) from error
         return Engine(_FAMILIES[self.model_type](model.eval(), processor, frame_size))
 
 
-def default_model(free_bytes: float) -> str:
+def default_model(memory_bytes: float) -> str:
     """The largest Qwen3-VL that fits in this much accelerator memory, else SmolVLM2."""
-    return next((name for name, needed in _ACCELERATOR_MODELS.items() if needed <= free_bytes), CPU_MODEL)
+    return next((name for name, needed in _ACCELERATOR_MODELS.items() if needed <= memory_bytes), CPU_MODEL)
 
 
 def find_model(id_or_folder: str | Path | None = None, device: str | None = None) -> ModelSource:
     chosen = choose_device(device)
-    name = str(id_or_folder or default_model(_free_bytes(chosen)))
+    name = str(id_or_folder or default_model(_memory_bytes(chosen)))
     folder = Path(name).expanduser()
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()  # SmolVLM2's published config draws harmless warnings
@@ -83,9 +81,10 @@ def find_model(id_or_folder: str | Path | None = None, device: str | None = None
     return ModelSource(name, revision, model_type, chosen)
 
 
-def _free_bytes(device: torch.device) -> float:
+def _memory_bytes(device: torch.device) -> float:
+    """All of it, not what is free now: a rerun or a second shard must get the same model."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        return torch.cuda.get_device_properties(device).total_memory
     return torch.mps.recommended_max_memory() if device.type == "mps" else 0
 
 

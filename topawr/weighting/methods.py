@@ -161,7 +161,8 @@ def _feed_every_stage(weights: Array, curves: Sequence[Curve]) -> Array:
     stages = np.concatenate([np.arange(length) * _STAGES // length for length in lengths])
     floor = _STAGE_FLOOR * weights.mean()
     for stage in np.unique(stages[better]):
-        weights[stages == stage] *= max(1, floor / max(weights[better & (stages == stage)].mean(), 1e-300))
+        inside = better & (stages == stage)  # not the others: failures may be busy while successes are done
+        weights[inside] *= max(1, floor / max(weights[inside].mean(), 1e-300))
     return weights
 
 

@@ -1,0 +1,70 @@
+"""What `topawr eval` returns and prints."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from topawr.evaluation import verdict
+from topawr.evaluation.plan import Log
+from topawr.files import shown
+
+
+@dataclass(frozen=True)
+class EvalResult:
+    robot: str
+    simulated: bool
+    judge: str
+    output_dir: Path
+    policies: list[verdict.Tally]
+    comparisons: list[verdict.Comparison]
+    # In how many trials the VLM agreed with the other judge, and of how many.
+    vlm_agreement: tuple[int, int] | None
+    # The numbers of the planned trials that were not run.
+    skipped: list[int]
+    # Why the arm had to stop, if it did.
+    stopped: str | None
+    # The recorded dataset.
+    rollouts: Path | None
+
+    @classmethod
+    def of(cls, log: Log, names: list[str], simulated: bool, stopped: str | None) -> "EvalResult":
+        conditions, total = log.plan.conditions, log.plan.trials * len(names)
+        left = 0 if verdict.is_settled(log) else len(log.remaining())
+        rollouts = log.folder / "rollouts"
+        return cls(
+            robot=conditions.robot,
+            simulated=simulated,
+            judge=conditions.judge,
+            output_dir=log.folder,
+            policies=[verdict.tally(log, number, name) for number, name in enumerate(names)],
+            comparisons=verdict.compare(log, names),
+            vlm_agreement=verdict.vlm_agreement(log) if "+vlm" in conditions.judge else None,
+            skipped=list(range(total - left + 1, total + 1)),
+            stopped=stopped,
+            rollouts=rollouts if (rollouts / "data").is_dir() else None,
+        )
+
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.skipped or self.stopped else 0
+
+    def summary(self) -> str:
+        judge = "VLM: these outcomes are a model's opinion" if self.judge == "vlm" else self.judge.split("+")[0]
+        lines = [f"{'Simulated trials' if self.simulated else 'Trials'} on {self.robot}, judged by the {judge}."]
+        if self.skipped and len(self.policies) > 1:  # counts would tell the operator who ran, and who is next
+            done = sum(tally.trials for tally in self.policies)
+            lines.append(f"{done} trials are saved. The counts stay hidden until the plan is complete.")
+        else:
+            lines += [tally.summary() for tally in self.policies] + [each.summary() for each in self.comparisons]
+        if self.vlm_agreement:
+            lines.append("The VLM's opinion agreed in {} of {} trials.".format(*self.vlm_agreement))
+        if self.stopped:
+            lines.append(self.stopped)
+        if self.skipped:
+            lines.append(f"Trials {self.skipped[0]} to {self.skipped[-1]} remain. The same command continues.")
+        elif any(each.verdict == "cannot_tell" for each in self.comparisons):
+            lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
+        lines.append(f"Log: {shown(self.output_dir)}")
+        if self.rollouts:
+            lines.append(f"To label the rollouts: topawr relabel --repo-id {shlex.quote(shown(self.rollouts))}")
+        return "\n".join(lines)
