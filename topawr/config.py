@@ -25,9 +25,13 @@ def available(folder: Folder) -> dict[str, Path]:
     return {file.stem: file for place in places for file in sorted(place.glob("*.y*ml"))}
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
 def find(folder: Folder, name_or_path: str | Path) -> Path:
     path = Path(name_or_path).expanduser()
-    if path.suffix in (".yaml", ".yml") and path.is_file():
+    if is_yaml(path) and path.is_file():
         return path
     known = available(folder)
     if str(name_or_path) in known:
@@ -83,12 +87,12 @@ def _read(path: Path) -> DictConfig:
     try:
         # Windows editors and PowerShell save with a byte-order mark.
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        content = OmegaConf.create(text)
+        content = OmegaConf.create(text.replace("\N{NO-BREAK SPACE}", " "))  # pasted from a web page
     except UnicodeDecodeError as error:
         raise TopawrError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         detail = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise TopawrError(f"{path} is not valid YAML: {detail}", "Correct it; indent with spaces.") from error
-    if not isinstance(content, DictConfig):
-        raise TopawrError(f"{path} holds a list.", "Write it as 'key: value' lines.")
+    if not isinstance(content, DictConfig) or not content:
+        raise TopawrError(f"{path} holds no settings.", "Write it as 'key: value' lines.")
     return content

@@ -4,14 +4,15 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from topawr.errors import TopawrError
+from topawr.errors import TopawrError, first_line
 
 
 @contextmanager
@@ -31,6 +32,19 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: object) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2, default=str) + "\n")
+
+
+def read_versioned[T](path: Path, version: int, build: Callable[[dict[str, Any]], T], remedy: str) -> T | None:
+    """One of our JSON files, or None if it is absent. `remedy` is for one that `build` cannot make sense of."""
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if content.pop("format_version") > version:
+            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+        return build(content)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
 
 
 def unused_path(path: Path) -> Path:

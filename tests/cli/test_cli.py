@@ -59,7 +59,7 @@ def test_a_fault_in_the_input_exits_2_with_one_json_document(words, message, cli
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_recipe_saved_on_windows_is_read(encoding, tmp_path):
-    (tmp_path / "mine.yaml").write_bytes("base: awr_pen_in_cup\r\nsteps: 7\r\ntask: Déplace\r\n".encode(encoding))
+    (tmp_path / "mine.yaml").write_bytes("base: awr_pen_in_cup\r\nsteps:\u00a07\r\ntask: Déplace\r\n".encode(encoding))
     _, recipe = load_recipe("mine.yaml", ["seed=3"])
     assert (recipe.steps, recipe.seed, recipe.task, recipe.rubric[0]) == (7, 3, "Déplace", "grasped the pen")
 

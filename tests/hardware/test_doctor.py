@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 
 import topawr
 from tests import child, rig
@@ -156,8 +157,6 @@ def test_the_port_is_locked_and_its_faults_explained(arm, tmp_path, monkeypatch)
 
 
 def test_cameras_can_be_mapped_and_must_show_the_right_thing(arm, camera_policy):
-    import yaml
-
     front = yaml.safe_load(arm.profile.read_text())["cameras"]["front"] | {"warmup_s": 1}
     profile = rig.brisk(arm, cameras={"top": front})
     assert "--camera front=SOURCE" in faults(topawr.doctor(profile, policy=camera_policy))
@@ -172,7 +171,7 @@ def test_cameras_can_be_mapped_and_must_show_the_right_thing(arm, camera_policy)
 
 
 @pytest.mark.parametrize(
-    "text", ["type: so102", "prot: /dev/ttyACM0", "limits: {max_speed: -1}", "units: radians", "- a", "a: [b"]
+    "text", ["type: so102", "prot: /dev/ttyACM0", "limits: {max_speed: -1}", "units: radians", "- a", "", "a: [b"]
 )
 def test_a_wrong_profile_is_refused(text, tmp_path):
     (tmp_path / "rig.yaml").write_text(text)

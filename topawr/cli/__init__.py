@@ -1,5 +1,7 @@
 """The command line. Each file declares one command's flags and imports nothing heavy."""
 
+import io
+import sys
 from importlib.metadata import version as installed_version
 from typing import Annotated
 
@@ -31,4 +33,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a task's text need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="topawr")

@@ -50,7 +50,7 @@ def dataset_profile(
         return DatasetProfile(str(root))
     text, path = str(given), Path(given).expanduser()
     profile = DatasetProfile(text)
-    if not path.is_dir() and (path.suffix in (".yaml", ".yml") or text in config.available("datasets")):
+    if not path.is_dir() and (config.is_yaml(path) or text in config.available("datasets")):
         profile = config.load(DatasetProfile, "datasets", config.find("datasets", text))
     return replace(profile, root=Path(root)) if root else profile
 

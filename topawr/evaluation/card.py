@@ -4,11 +4,11 @@ It travels with the checkpoint as `topawr.json`, which LeRobot ignores.
 """
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from topawr import joints
 from topawr.episodes.dataset import Dataset
 from topawr.episodes.demos import ACTION, STATE, Demo, feature_names
-from topawr.errors import TopawrError, first_line
-from topawr.files import write_json
+from topawr.errors import TopawrError
+from topawr.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 CARD_FILE = "topawr.json"
@@ -94,20 +94,13 @@ def describe(
 
 
 def read_card(folder: Path) -> Card | None:
-    path = folder / CARD_FILE
-    if not path.is_file():
-        return None
-    try:
-        content = json.loads(path.read_bytes())
-        if content.pop("format_version") > FORMAT_VERSION:
-            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+    def build(content: dict[str, Any]) -> Card:
         pictures = {camera: cv2.imread(str(_view_file(folder, camera))) for camera in content.pop("views")}
-        return Card(
-            **content, views={key: x[..., ::-1].astype(np.uint8) for key, x in pictures.items() if x is not None}
-        )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        remedy = "Correct it, or delete it and give --dataset so that it is made again."
-        raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
+        views = {camera: x[..., ::-1].astype(np.uint8) for camera, x in pictures.items() if x is not None}
+        return Card(**content, views=views)
+
+    remedy = "Correct it, or delete it and give --dataset so that it is made again."
+    return read_versioned(folder / CARD_FILE, FORMAT_VERSION, build, remedy)
 
 
 def saved_steps(run: Path) -> list[Path]:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from topawr.console import note, warn
-from topawr.errors import TopawrError, first_line
-from topawr.files import numbered, require_empty, shown, write_json
+from topawr.errors import TopawrError
+from topawr.files import numbered, read_versioned, require_empty, shown, write_json
 from topawr.workspace import OUTPUTS
 
 FORMAT_VERSION = 1
@@ -163,16 +163,10 @@ def _default_folder(conditions: Conditions, trials: int, sequential: bool) -> Pa
 
 
 def _read_plan(folder: Path) -> Plan | None:
-    path = folder / PLAN_FILE
-    if not path.is_file():
-        return None
-    try:
-        content = json.loads(path.read_bytes())
-        if content.pop("format_version") > FORMAT_VERSION:
-            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+    def build(content: dict[str, Any]) -> Plan:
         return Plan(**content | {"conditions": Conditions(**content["conditions"])})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TopawrError(f"{path} is damaged: {first_line(error)}.", "Restore it, or give another --out.") from error
+
+    return read_versioned(folder / PLAN_FILE, FORMAT_VERSION, build, "Restore it, or give another --out.")
 
 
 def _read_trials(path: Path) -> list[Trial]:

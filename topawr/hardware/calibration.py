@@ -121,7 +121,7 @@ def _read(path: Path) -> Calibration:
             cause = f"{path} is in LeRobot's old calibration format (before June 2025), which has another zero."
             raise TopawrError(cause, _CALIBRATE)
         joints = {j: {key: int(content[j][key]) for key in ("id", "drive_mode", *_IN_THE_SERVO)} for j in JOINTS}
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         detail = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise TopawrError(f"Cannot read the calibration {path}: {detail}.", _CALIBRATE) from error
     for number, (joint, entry) in enumerate(joints.items(), 1):
