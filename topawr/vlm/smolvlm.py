@@ -24,8 +24,9 @@ class SmolVLM:
         token_pixels = vision.patch_size * model.config.scale_factor
         self._side = max(1, min(frame_size or vision.image_size, vision.image_size) // token_pixels)
         self.frame_size: int = self._side * token_pixels
-        # The processor reads this attribute and ignores the argument of the same name.
+        # The processor takes the frame size from these, and ignores arguments.
         processor.video_processor.max_image_size = {"longest_edge": self.frame_size}
+        processor.image_seq_len = self._side**2
 
     def grid(self, height: int, width: int) -> tuple[int, int]:
         return self._side, self._side
