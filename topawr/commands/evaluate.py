@@ -18,6 +18,7 @@ from topawr.evaluation.operator import Operator
 from topawr.evaluation.plan import Conditions, Log, open_log
 from topawr.evaluation.result import EvalResult
 from topawr.evaluation.units import conversion
+from topawr.files import try_lock
 from topawr.hardware.faults import Stop
 from topawr.hardware.profile import Rig, load_rig
 from topawr.sim.tasks import STAGES
@@ -72,11 +73,14 @@ def evaluate(
         name = "sim" if rig is None else f"virtual-{rig.type}" if simulated else rig.type
         digests = [weights_digest(entrant.folder) for entrant in entrants]
         limit = time_limit or round(_PATIENCE * card.seconds, 1)
-        conditions = Conditions(
-            name, digests, judge, card.rubric, limit, seed, _setup(rig, card, cameras, recorded_with)
-        )
+        setup = _setup(rig, card, cameras, recorded_with)
+        conditions = Conditions(name, digests, judge, card.rubric, limit, seed, setup)
         folder = Path(out).expanduser() if out else None
         log = open_log(conditions, [entrant.folder for entrant in entrants], trials, sequential, folder)
+        lock = try_lock(log.folder)
+        if lock is None:
+            raise TopawrError(f"Another topawr is running the trials in {log.folder}.", "Let it finish.")
+        resources.callback(lock.release)
         if log.remaining() and not verdict.is_settled(log):
             run = _Run(log, entrants, card, record, device, resources)
             try:

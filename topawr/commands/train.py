@@ -22,6 +22,7 @@ from topawr.weighting.methods import Weighting
 if TYPE_CHECKING:
     from topawr.training.run import Run
 
+_FILLERS = {"the", "and", "put", "into", "onto", "place", "pick", "one", "other"}
 # Settings that do not change what a run learns, unless memory forces a smaller batch.
 _FREE_ON_RESUME = ("device", "num_workers", "log_every", "save_every", "keep_checkpoints", "wandb", "batch_size")
 
@@ -162,6 +163,6 @@ def _announce(sources: list[Source], recipe: Recipe) -> None:
 
 
 def _same_task(ours: str, theirs: str) -> bool:
-    """Wordings vary, so half of our words that carry meaning is enough."""
-    words = set(re.findall(r"\w{3,}", ours.lower())) - {"the", "and", "put", "into", "onto", "place", "pick"}
-    return 2 * sum(word in theirs.lower() for word in words) > len(words) - (len(words) > 2)
+    """Wordings vary, so most of our words that carry meaning are enough."""
+    words = set(re.findall(r"\w{3,}", ours.lower())) - _FILLERS
+    return not words or 2 * sum(word in theirs.lower() for word in words) > len(words)

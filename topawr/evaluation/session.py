@@ -59,7 +59,7 @@ class Session:
 
     def _trial(self, position: int, policy: int) -> None:
         counts, ran = _Counts(), False
-        trial = Trial(position, policy, "repeat", cause="An error in the program.")
+        trial = Trial(position, policy, "repeat", cause="The program failed, or was interrupted.")
         try:
             self._roll(self.pilots[policy], position, counts)
             ran = True

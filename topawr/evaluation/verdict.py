@@ -57,7 +57,7 @@ class Comparison:
     def summary(self) -> str:
         if self.p is None:
             return "No verdict before all planned trials are done."
-        evidence = f"{self.wins} pairs to {self.losses}, {self.test} test, p = {self.p:.2g}"
+        evidence = f"unequal pairs {self.wins} to {self.losses}, {self.test} test, p = {self.p:.2g}"
         if self.verdict != "cannot_tell":
             return f"{self.policy} is {self.verdict} than {self.other} ({evidence})."
         return (
