@@ -3,6 +3,7 @@
 base: base
 rubric: [reached the cube, lifted it, brought it over the target]
 dataset:
+  simulated: true
   inputs: [observation.state, observation.environment_state]
 policy:
   act:

@@ -71,7 +71,7 @@ def test_episode_lists(recorded):
 
 
 def test_a_profile_names_a_dataset_and_the_working_directory_wins(tmp_path):
-    assert choose.dataset_profile("svla_so101_pickplace", None, ()).repo_id == "lerobot/svla_so101_pickplace"
+    assert choose.dataset_profile("svla_so101_pickplace").repo_id == "lerobot/svla_so101_pickplace"
     (tmp_path / "datasets").mkdir()
     (tmp_path / "datasets/svla_so101_pickplace.yaml").write_text("repo_id: me/mine")
-    assert choose.dataset_profile("svla_so101_pickplace", None, ()).repo_id == "me/mine"
+    assert choose.dataset_profile("svla_so101_pickplace").repo_id == "me/mine"

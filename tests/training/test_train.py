@@ -16,13 +16,14 @@ from safetensors.torch import load_file
 
 import topawr
 from tests import child
-from topawr import config
+from topawr import config, workspace
 from topawr.episodes.dataset import open_dataset
 from topawr.errors import TopawrError
 from topawr.files import try_lock
 from topawr.labels.file import read_labels, write_labels
 from topawr.rewards.progress import progress_curves
 from topawr.training import checkpoints, losses, run
+from topawr.training.data import gather
 from topawr.training.policy import policy_config
 from topawr.training.recipe import load_recipe
 from topawr.vlm.loading import CPU_MODEL
@@ -78,6 +79,14 @@ def steps_seen(monkeypatch):
 
     monkeypatch.setattr(losses.PerSampleLoss, "forward", spy)
     return seen
+
+
+def test_the_default_dataset_is_the_latest_of_the_recipes_kind(labelled, dataset):
+    workspace.remember("labels", labelled, "me/real", labelled, simulated=False)
+    workspace.remember("recording", dataset, "me/simulated", dataset, simulated=True)
+    for recipe, expected in (("awr_pick_cube", "me/real"), (SMALL, "me/simulated")):
+        sources, _ = gather(load_recipe(recipe, [])[1].dataset, labelled=False)
+        assert sources[0].dataset.repo_id == expected
 
 
 def test_a_folder_that_another_run_has_claimed_is_not_shared(labelled, tmp_path):

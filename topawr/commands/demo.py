@@ -13,7 +13,7 @@ from topawr.console import duration, note
 from topawr.evaluation.result import EvalResult
 from topawr.files import require_empty, shown
 
-# Enough for the signal check. A VLM on a CPU would take most of an hour for all 50.
+# Enough for the signal check. A VLM on a CPU would take half an hour for all 50.
 _VLM_EPISODES = 5
 
 

@@ -89,7 +89,7 @@ def relabel(
     started = time.monotonic()
     _require_options(reward, shard, model, good_episodes is not None or bool(together_with))
     topreward.require_options(progress, fps, frame_size)
-    profile = choose.dataset_profile(repo_id, root, latest=("recording", "labels"))
+    profile = choose.dataset_profile(repo_id, root, workspace.recent("recording", "labels"))
     job = _job(profile, name, out, camera, task, episodes, shard)
     good = [] if good_episodes is None else choose.choose_episodes(job.dataset, good_episodes)
     if unusable := [episode.index for episode in good if episode.index not in job.clips.keys() & job.own]:
@@ -98,7 +98,7 @@ def relabel(
         raise TopawrError("--out has room for one dataset's labels, and --with adds more.", "Leave one of them out.")
     if push:
         hub.require_write_access(job.dataset.repo_id)
-    others = [choose.dataset_profile(other, None, latest=()) for other in together_with]
+    others = [choose.dataset_profile(other) for other in together_with]
     jobs = [job, *(_job(other, name, None, job.camera, task or profile.task, None, None) for other in others)]
 
     by_vlm: list[Labelled] = []

@@ -1,7 +1,7 @@
 """Turns what the user typed, or left out, into a dataset, a camera and episodes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -34,18 +34,17 @@ class Skipped:
 
 
 def dataset_profile(
-    given: str | Path | None, root: str | Path | None, latest: tuple[workspace.Kind, ...]
+    given: str | Path | None, root: str | Path | None = None, defaults: Sequence[workspace.Entry] = ()
 ) -> DatasetProfile:
-    """For a profile's name, a folder or a Hub id; if none is given, the latest dataset used here."""
+    """For a profile's name, a folder or a Hub id. If none is given, the first of `defaults`."""
     if given is None and root is None:
-        entries = workspace.recent(*latest)
-        if not entries:
+        if not defaults:
             raise TopawrError(
                 "No dataset was given, and none has been used in this working directory.",
                 "Name one: `topawr relabel --repo-id user/dataset`, or for training dataset.repo_id=user/dataset.",
             )
-        note(f"Using the latest dataset here: {entries[0].repo_id} in {shown(Path(entries[0].root))}")
-        return DatasetProfile(entries[0].repo_id, Path(entries[0].root))
+        note(f"Using the latest dataset here that fits: {defaults[0].repo_id} in {shown(Path(defaults[0].root))}")
+        return DatasetProfile(defaults[0].repo_id, Path(defaults[0].root))
     if given is None:
         return DatasetProfile(str(root))
     text, path = str(given), Path(given).expanduser()

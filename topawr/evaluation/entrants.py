@@ -107,7 +107,7 @@ def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> C
     """For a checkpoint that LeRobot's own trainer made."""
     try:
         trained_on = {"repo_id": given} if given else json.loads((folder / "train_config.json").read_bytes())["dataset"]
-        profile = choose.dataset_profile(trained_on["repo_id"], trained_on.get("root"), latest=())
+        profile = choose.dataset_profile(trained_on["repo_id"], trained_on.get("root"))
         dataset = open_dataset(profile.repo_id, profile.root)
     except (OSError, ValueError, KeyError, TopawrError) as error:
         raise TopawrError(

@@ -59,13 +59,15 @@ def choose_inputs(dataset: Dataset, wanted: list[str] | None) -> list[str]:
 
 def gather(options: DatasetOptions, labelled: bool) -> tuple[list[Source], list[str]]:
     """The recipe's datasets, its own first, and the policy's inputs."""
-    profile = choose.dataset_profile(options.repo_id, options.root, latest=("labels", "recording"))
+    defaults = workspace.recent("labels", "recording")
+    defaults.sort(key=lambda entry: (entry.simulated != options.simulated, labelled and entry.kind != "labels"))
+    profile = choose.dataset_profile(options.repo_id, options.root, defaults)
     main = open_dataset(profile.repo_id, profile.root)
     inputs = choose_inputs(main, options.inputs)
     wanted = options.episodes if isinstance(options.episodes, list | None) else str(options.episodes)
     sources = [_source(main, choose.choose_episodes(main, wanted), inputs, labelled, options.labels)]
     for name in options.extra:
-        profile = choose.dataset_profile(name, None, latest=())
+        profile = choose.dataset_profile(name)
         extra = open_dataset(profile.repo_id, profile.root)
         _require_alike(main, extra, inputs)
         sources.append(_source(extra, list(extra.episodes), inputs, labelled, None))

@@ -20,6 +20,8 @@ class DatasetOptions:
     # A Hub id, a folder or a dataset profile. Default: the latest one used in this directory.
     repo_id: str | None = None
     root: str | None = None
+    # Which kind that default prefers, where there are both.
+    simulated: bool = False
     # A label file's name or path. Default: this dataset's latest.
     labels: str | None = None
     # Such as 0-9,12 or [0, 3]. Default: all.
