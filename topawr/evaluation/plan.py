@@ -164,7 +164,7 @@ def _default_folder(conditions: Conditions, trials: int, sequential: bool) -> Pa
 
 def _read_plan(folder: Path) -> Plan | None:
     def build(content: dict[str, Any]) -> Plan:
-        return Plan(**content | {"conditions": Conditions(**content["conditions"])})
+        return Plan(Conditions(**content.pop("conditions")), **content)
 
     return read_versioned(folder / PLAN_FILE, FORMAT_VERSION, build, "Restore it, or give another --out.")
 
