@@ -15,6 +15,7 @@ from topawr.hardware.ticker import Ticker
 from topawr.joints import GRIPPER, JOINTS, KEYS, Pose
 
 _RETRIES = 2
+_LATE_REPLY_S = 0.05
 # Each of these reads costs the bus about a millisecond, so they are not made on every tick.
 _ALARM_INTERVAL_S, _TEMPERATURE_INTERVAL_S = 0.1, 1.0
 # Degrees. Poses this close are the same place on a path.
@@ -28,7 +29,7 @@ class Arm:
     def __init__(self, port: str, calibration: Calibration, limits: Limits, speeds: Pose, fps: float) -> None:
         # LeRobot would cut the torque on any disconnect, even when the object is collected.
         config = SO100FollowerConfig(
-            port=port, use_degrees=True, disable_torque_on_disconnect=False, num_read_retries=_RETRIES
+            port=port, use_degrees=True, disable_torque_on_disconnect=False, num_read_retries=0
         )
         self._robot = SO100Follower(config)
         self._bus = self._robot.bus
@@ -76,7 +77,7 @@ class Arm:
         """The present pose. Raises `Stop` for a lost servo, an alarm, heat or a lasting tracking error."""
         now = time.monotonic()
         with _on_the_bus():
-            observation = self._robot.get_observation()
+            observation = _retried(self._robot.get_observation)
             pose = np.array([observation[key] for key in KEYS])
             if now - self._alarms_at >= _ALARM_INTERVAL_S:
                 self._alarms_at = now
@@ -93,7 +94,7 @@ class Arm:
         clamped = self.guard.limit(goal, min(now - self._sent_at, 1 / self._fps))
         self._sent_at = now
         with _on_the_bus():
-            self._robot.send_action(dict(zip(KEYS, self._rounded_goal(), strict=True)))
+            _retried(lambda: self._robot.send_action(dict(zip(KEYS, self._rounded_goal(), strict=True))))
         visited = np.flatnonzero(np.abs(self._path - self.guard.goal)[:, :GRIPPER].max(axis=1) < _SAME_PLACE)
         self._path = self._path[: visited[0] + 1] if len(visited) else np.vstack([self._path, self.guard.goal])
         return clamped
@@ -164,7 +165,8 @@ class Arm:
         return [np.append(pose[:GRIPPER], self.guard.goal[GRIPPER]) for pose in self._path[::-1]]
 
     def _read(self, register: str) -> Pose:
-        return np.array(list(self._bus.sync_read(register, num_retry=_RETRIES).values()), float)
+        values = _retried(lambda: self._bus.sync_read(register))
+        return np.array(list(values.values()), float)
 
     def _rounded_goal(self) -> list[float]:
         """The driver truncates to whole steps, which at the range's lower end could fall one step outside."""
@@ -181,10 +183,18 @@ def _on_the_bus() -> Iterator[None]:
         ) from error
 
 
-def _retried(step: Callable[[], object]) -> None:
-    """LeRobot's handshake and set-up give up at the first lost packet."""
+def _retried[T](step: Callable[[], T]) -> T:
+    """Try again after the bus has gone quiet.
+
+    The driver's own retries start at once, while the other servos are still answering. They then fail too, or
+    leave a reply behind that the next read takes for its own: a temperature for an alarm.
+    """
+    with suppress(ConnectionError, RuntimeError):
+        return step()
     for _ in range(_RETRIES):
+        time.sleep(_LATE_REPLY_S)
         with suppress(ConnectionError, RuntimeError):
-            step()
-            return
-    step()
+            result = step()
+            time.sleep(_LATE_REPLY_S)  # if that was the late reply, ours is still to come, and is then flushed
+            return result
+    return step()
