@@ -120,7 +120,7 @@ def _weight_file(job: Job, data: Path) -> Path:
     return path.resolve()
 
 
-def _run(job: Job) -> None:
+def run_job(job: Job) -> None:
     study, run = STUDIES[job.study], job.folder
     shutil.rmtree(run, ignore_errors=True)
     with quiet():
@@ -172,7 +172,7 @@ def main(
         for seed in range(first_seed, first_seed + seeds)
     ]
     with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-        list(pool.imap(_run, [job for job in every if job.result() is None]))
+        list(pool.imap(run_job, [job for job in every if job.result() is None]))
     print("| Data | Method | Success in % | Against plain cloning | ESS |\n|---|---|---|---|---|")
     for study in studies.split(","):
         print("\n".join(_rows(study, [job for job in every if job.study == study])))

@@ -21,10 +21,10 @@ import typer
 import yaml
 
 import topawr
-from benchmarks.gains import PUSHT_SUCCESS, TRIALS, labelled
+from benchmarks import gains
 from benchmarks.weighting import mean_and_interval
 from topawr.console import quiet
-from topawr.evaluation.plan import read_log
+from topawr.evaluation.plan import TRIALS_FILE, read_log
 from topawr.improving.folder import Folder
 from topawr.improving.result import ImproveResult
 from topawr.policies.checkpoint import checkpoint_folder, weights_digest
@@ -39,17 +39,17 @@ UNWEIGHTED, MORE_DEMOS, SUCCESSES = "same data, unweighted", "more demonstration
 
 @dataclass(frozen=True)
 class Study:
-    data: str
-    recipe: str
+    # The study of benchmarks.gains whose policy, with the default weights, the rounds begin with.
+    start: str
     trials: int
     helped: bool
     baselines: tuple[str, ...]
 
 
 STUDIES = {
-    "take-overs": Study("sim-flawed", "awr_sim_fast", 20, True, (UNWEIGHTED, MORE_DEMOS)),
-    "alone": Study("sim-flawed", "awr_sim_fast", 50, False, (SUCCESSES,)),
-    "pusht": Study("pusht-50", "awr_pusht", 50, False, ()),
+    "take-overs": Study("sim-flawed-cameras", 20, True, (UNWEIGHTED, MORE_DEMOS)),
+    "alone": Study("sim-flawed-cameras", 50, False, (SUCCESSES,)),
+    "pusht": Study("pusht-50", 50, False, ()),
 }
 
 
@@ -68,13 +68,14 @@ class Job:
 
     @property
     def robot(self) -> tuple[str, dict]:
-        return ("env:pusht", {"success_reward": PUSHT_SUCCESS}) if "pusht" in self.study.data else ("sim", {})
+        return ("env:pusht", {"success_reward": gains.PUSHT_SUCCESS}) if self.name == "pusht" else ("sim", {})
 
     @cached_property
     def first(self) -> Path:
-        out = Path("rounds", f"first-{self.study.data}-{self.seed}")
-        data = labelled(self.study.data, self.seed)
-        return _trained(out, self.study.recipe, f"seed={self.seed}", f"dataset.repo_id={data}", "num_workers=0")
+        job = gains.Job(self.study.start, gains.PRUNE, self.seed, ())
+        if job.result() is None:
+            gains.run_job(job)
+        return job.folder
 
     @cached_property
     def rounds(self) -> ImproveResult:
@@ -104,9 +105,11 @@ class Job:
     def success(self, method: str) -> float:
         """In per cent. A policy that two methods share is tested once."""
         policy, (robot, more) = self.policy(method), self.robot
-        out = Path("rounds", "tests", f"{self.seed}-{weights_digest(checkpoint_folder(policy))}")
-        (tally,) = topawr.evaluate(robot, TRIALS, policy, out=out, seed=self.seed, record=False, **more).policies
-        return 100 * tally.successes / tally.trials
+        digest, first = (weights_digest(checkpoint_folder(each)) for each in (policy, self.first))
+        out = self.first / "eval" if digest == first else Path("rounds", "tests", f"{self.seed}-{digest}")
+        if not (out / TRIALS_FILE).is_file() or read_log(out).remaining():
+            topawr.evaluate(robot, gains.TRIALS, policy, out=out, seed=self.seed, record=False, **more)
+        return 100 * float(np.mean([trial.succeeded for trial in read_log(out).trials]))
 
     def _more_demos(self) -> Path:
         """By the same demonstrator, for as long as all the trials took: the operator watched every one."""

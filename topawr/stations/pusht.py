@@ -7,9 +7,11 @@ any of them, and draws only when asked.
 from importlib import import_module
 from typing import Any, cast
 
+import cv2
 import gymnasium
 import numpy as np
 from lerobot.envs import EnvConfig
+from numpy.typing import NDArray
 
 from topawr.episodes.demos import ENVIRONMENT, STATE, Observation
 from topawr.joints import Pose
@@ -45,7 +47,7 @@ class PushT:
     def observe(self) -> Observation:
         block = self._env.get_keypoints(self._env._block_shapes).ravel() if self._by_corners else self._state[2:]
         seen = {STATE: self._state[:2].astype(np.float32), ENVIRONMENT: block.astype(np.float32)}
-        return seen | ({CAMERA: self._env._render()} if self._with_pictures else {})
+        return seen | ({CAMERA: self._picture()} if self._with_pictures else {})
 
     def step(self, action: Pose) -> tuple[float, bool, bool]:
         # As a tuple, pymunk's own vectors do the sums, which is quicker than numpy for two numbers.
@@ -54,6 +56,13 @@ class PushT:
 
     def close(self) -> None:
         self._env.close()
+
+    def _picture(self) -> NDArray[np.uint8]:
+        """Its own way first copies the whole 512-pixel screen column by column, which takes longer than the drawing."""
+        screen, size = self._env._draw(), (self._env.observation_width, self._env.observation_height)
+        pixels = np.frombuffer(screen.get_buffer(), np.uint8).reshape(screen.get_height(), screen.get_width(), -1)
+        red_green_blue = [shift // 8 for shift in screen.get_shifts()[:3]]
+        return np.ascontiguousarray(cv2.resize(pixels, size)[..., red_green_blue], np.uint8)
 
     def _coverage(self) -> float:
         pose = self._env.block.position, self._env.block.angle
