@@ -12,6 +12,7 @@ import math
 import multiprocessing
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ import yaml
 
 import topawr
 from benchmarks import gains
+from benchmarks.conditioning import conditioning
 from benchmarks.weighting import mean_and_interval
 from topawr.console import quiet
 from topawr.evaluation.plan import TRIALS_FILE, read_log
@@ -34,7 +36,10 @@ from topawr.training.record import stored_recipe
 ROUNDS = 3
 FIRST, IMPROVED = "first policy", "three rounds"
 # These train once, from the first policy, for as many steps as all the rounds together.
-UNWEIGHTED, MORE_DEMOS, SUCCESSES = "same data, unweighted", "more demonstrations", "successful rollouts added"
+UNWEIGHTED, MORE_DEMOS, SUCCESSES = "same data unweighted", "more demonstrations", "successful rollouts added"
+# Three ways to train the last round. Each has its data and its number of steps.
+CONTINUED, CONDITIONED, ANEW = "weights", "conditioning", "weights anew"
+DESIGNS = (CONTINUED, CONDITIONED, ANEW)
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Study:
 
 
 STUDIES = {
-    "take-overs": Study("sim-flawed-cameras", 20, True, (UNWEIGHTED, MORE_DEMOS)),
+    "take-overs": Study("sim-flawed-cameras", 20, True, (UNWEIGHTED, MORE_DEMOS, *DESIGNS)),
     "alone": Study("sim-flawed-cameras", 50, False, (SUCCESSES,)),
     "pusht": Study("pusht-50", 50, False, ()),
 }
@@ -86,21 +91,21 @@ class Job:
     def policy(self, method: str) -> Path:
         if method in (FIRST, IMPROVED):
             return self.first if method == FIRST else self.rounds.best
-        folder, out = Folder(self.rounds.output_dir), self.folder / method.replace(",", "").replace(" ", "-")
+        folder, out = Folder(self.rounds.output_dir), self.folder / method.replace(" ", "-")
         rollouts = [folder.rollouts(index) for index in range(ROUNDS)]
+        extra, steps = rollouts, [stored_recipe(folder.policy(index + 1))[1].steps for index in range(ROUNDS)]
         if method == MORE_DEMOS:
-            extra, weighting = [self._more_demos()], "prune"
+            extra = [self._more_demos()]
         elif method == SUCCESSES:
-            extra, weighting = [x for index in range(ROUNDS) for x in self._successes(folder, index)], "prune"
-        else:
-            extra, weighting = rollouts, "uniform"
-        steps = sum(stored_recipe(folder.policy(index + 1))[1].steps for index in range(ROUNDS))
+            extra = [x for index in range(ROUNDS) for x in self._successes(folder, index)]
         settings = {
+            "steps": steps[-1] if method in DESIGNS else sum(steps),
             "dataset": {"extra": extra},
-            "policy": {"path": checkpoint_folder(self.first)},
-            "weighting": {"method": weighting},
+            "policy": {"path": None if method == ANEW else checkpoint_folder(self.first)},
+            "weighting": {"method": "uniform" if method == UNWEIGHTED else "prune"},
         }
-        return _trained(out, self.first / "recipe.yaml", steps=steps, **settings)
+        with conditioning() if method == CONDITIONED else nullcontext():
+            return _trained(out, self.first / "recipe.yaml", **settings)
 
     def success(self, method: str) -> float:
         """In per cent. A policy that two methods share is tested once."""
@@ -134,10 +139,10 @@ class Job:
         return [profile] if episodes else []
 
 
-def _trained(out: Path, recipe: str | Path, *settings: str, **values: object) -> Path:
+def _trained(out: Path, recipe: Path, **values: object) -> Path:
     if not (out / "done").exists():
         shutil.rmtree(out, ignore_errors=True)
-        topawr.train(recipe, *settings, output_dir=out, **values)
+        topawr.train(recipe, output_dir=out, **values)
         (out / "done").touch()
     return out
 
@@ -156,21 +161,22 @@ def main(
     out: Path = Path("outputs/gains"),
     jobs: int = 2,
     studies: str = ",".join(STUDIES),
-    baselines: bool = True,
+    methods: str = "",
     seeds: int = 5,
     first_seed: int = 0,
 ) -> None:
-    """--studies takes names with commas between them. The default folder shares datasets with benchmarks.gains."""
+    """--studies and --methods take names with commas between them. The default folder is that of benchmarks.gains."""
     (out / "datasets").mkdir(parents=True, exist_ok=True)
     os.chdir(out)
     os.environ["OMP_NUM_THREADS"] = "1"  # one core for each job; results then do not depend on their number
     rows = []
     with multiprocessing.get_context("spawn").Pool(jobs) as pool:
         for name in studies.split(","):
-            methods = (FIRST, IMPROVED, *(STUDIES[name].baselines if baselines else ()))
-            tasks = [(Job(name, seed), methods) for seed in range(first_seed, first_seed + seeds)]
+            baselines = [x for x in STUDIES[name].baselines if not methods or x in methods.split(",")]
+            chosen = (FIRST, IMPROVED, *baselines)
+            tasks = [(Job(name, seed), chosen) for seed in range(first_seed, first_seed + seeds)]
             results = pool.map(_run, tasks, chunksize=1)
-            rates = {method: np.array([each[method] for each in results]) for method in methods}
+            rates = {method: np.array([each[method] for each in results]) for method in chosen}
             for method, rate in rates.items():
                 lead = mean_and_interval(rates[IMPROVED] - rate, "+") if method != IMPROVED else ""
                 rows.append(f"| {name} | {method} | {mean_and_interval(rate)} | {lead} |")

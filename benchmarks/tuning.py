@@ -16,6 +16,7 @@ import typer
 import yaml
 
 import topawr
+from benchmarks.gains import labelled
 from topawr.commands.tune import PENALTY
 from topawr.episodes.dataset import open_dataset
 from topawr.files import write_json
@@ -23,8 +24,15 @@ from topawr.vlm.default import CPU_MODEL
 
 DATASETS = Path(__file__).parents[2] / "shared/data/datasets"
 WORDINGS = yaml.safe_load(Path(__file__).with_name("tuning_wordings.yaml").read_text())
-# The banana's episodes are three times as long, so they are sampled more sparsely.
-STUDIES = {"so100_ball_v20": {}, "cr5_banana_v21": {"fps": 0.5}}
+# A scripted recording in the simulator, with a seed that no policy is tested on.
+SIMULATED, _SEED = "sim-flawed", 100
+# The banana's episodes are three times as long as the ball's, so they are sampled more sparsely.
+STUDIES = {"so100_ball_v20": {}, SIMULATED: {"fps": 1.0, "episodes": "0-39"}, "cr5_banana_v21": {"fps": 0.5}}
+
+
+def recording(study: str, datasets: Path = DATASETS) -> tuple[Path, dict]:
+    """And the options to tune with."""
+    return labelled(study, _SEED) if study == SIMULATED else datasets / study, STUDIES[study]
 
 
 def tuned(data: Path, penalty: float, **options) -> dict:
@@ -51,7 +59,8 @@ def main(out: Path = Path("outputs/tuning"), data: Path = DATASETS, studies: str
     out.mkdir(parents=True, exist_ok=True)
     os.chdir(out)
     for name in studies.split(","):
-        results = {penalty: tuned(data / name, penalty, **STUDIES[name]) for penalty in (PENALTY, 0.0)}
+        own, options = recording(name, data)
+        results = {penalty: tuned(own, penalty, **options) for penalty in (PENALTY, 0.0)}
         rows.append(_row(name, "none", results[PENALTY]["before"]))
         rows += [_row(name, f"penalty {x:g}", each["after"], each["cpu_seconds"]) for x, each in results.items()]
     print("| Data | Tuning | Verdict | Progress error | Crossing | Spread | Error | Score | Other task | CPU minutes |")
