@@ -54,7 +54,7 @@ class Study:
 STUDIES = {
     "take-overs": Study("sim-flawed-cameras", 20, True, (UNWEIGHTED, MORE_DEMOS, *DESIGNS)),
     "alone": Study("sim-flawed-cameras", 50, False, (SUCCESSES,)),
-    "pusht": Study("pusht-50", 50, False, (CONDITIONED, ANEW)),
+    "pusht": Study("pusht-50", 50, False, DESIGNS),
 }
 
 
