@@ -50,6 +50,13 @@ def test_the_demonstrations_are_never_crowded_out(taken):
     assert np.concatenate(weights[:5]).sum() >= 0.4999 * np.concatenate(weights).sum()
 
 
+@pytest.mark.parametrize(("taken", "share"), [(slice(0, 0), 0.5), (slice(195, 200), 0.25)])
+def test_the_policy_s_own_frames_get_more_room_if_nobody_took_over(taken, share):
+    weights = weigh([*demos(), rollout(taken=taken), *(rollout() for _ in range(50))])
+    whole = 2 * np.concatenate(weights[:10]).sum()
+    assert np.concatenate(weights[11:]).sum() / whole == pytest.approx(share, abs=0.01)
+
+
 def test_a_policy_s_dithering_is_not_copied_even_in_a_success():
     dithers = np.r_[np.linspace(0, 0.5, 100), np.full(100, 0.5), np.linspace(0.5, 1, 100)]
     *_, own = weigh([*demos(), rollout(progress=dithers)])

@@ -66,15 +66,20 @@ def finished_rounds(folder: Folder) -> list[Round]:
 
 
 def best_round(rounds: Sequence[Round]) -> Round:
-    """The one with the most successes. In a tie it is the earlier one, as a policy's own rollouts can do harm.
+    """The one with the most successes, or a later one that is not clearly behind it: that has learned from more.
 
-    Corrections nearly always help. So a policy that learned from them wins unless another is clearly ahead.
+    Corrections nearly always help, but a policy's own rollouts can do harm. So without corrections, the later policy
+    must also be ahead of the first.
     """
     most = max(rounds, key=lambda each: each.successes)
     # The standard error of the difference between two counts of successes, at its largest.
     doubt = math.sqrt(most.trials / 2)
-    corrected = [each for each in rounds[most.round :] if any(x.interventions for x in rounds[most.round : each.round])]
-    return next((each for each in reversed(corrected) if each.successes >= most.successes - doubt), most)
+    trusted = [
+        each
+        for each in rounds[most.round :]
+        if each.successes > rounds[0].successes or any(x.interventions for x in rounds[most.round : each.round])
+    ]
+    return next((each for each in reversed(trusted) if each.successes >= most.successes - doubt), most)
 
 
 def outlook(rounds: Sequence[Round]) -> tuple[bool, str]:

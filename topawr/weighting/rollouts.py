@@ -42,7 +42,9 @@ def weigh_rollouts(weights: Array, curves: Sequence[Curve], horizon: int) -> Arr
         return own + corrections
     whole = demos.sum() / _DEMONSTRATIONS_AT_LEAST
     corrections *= min(_MOST_BOOST, _CORRECTIONS * whole / (corrections.sum() or 1))
-    room = min(_POLICY_AT_MOST * whole, whole - demos.sum() - corrections.sum())
+    room = whole - demos.sum() - corrections.sum()
+    if corrections.any():  # without any, the policy's own frames are all that is new
+        room = min(room, _POLICY_AT_MOST * whole)
     # Never above a correction's frame, even where those are many.
     return demos + corrections + own * min(1, room / (own.sum() or 1), corrections.max() or 1)
 
