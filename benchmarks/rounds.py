@@ -48,13 +48,15 @@ class Study:
     start: str
     trials: int
     helped: bool
-    baselines: tuple[str, ...]
+    baselines: tuple[str, ...] = ()
+    # Earlier seeds of this study were used to choose settings, so they are no test.
+    first_seed: int = 0
 
 
 STUDIES = {
     "take-overs": Study("sim-flawed-cameras", 20, True, (UNWEIGHTED, MORE_DEMOS, *DESIGNS)),
-    "alone": Study("sim-flawed-cameras", 50, False, (SUCCESSES,)),
-    "pusht": Study("pusht-50", 50, False, DESIGNS),
+    "alone": Study("sim-flawed-cameras", 50, False, (SUCCESSES,), first_seed=5),
+    "pusht": Study("pusht-50", 50, False),
 }
 
 
@@ -163,7 +165,7 @@ def main(
     studies: str = ",".join(STUDIES),
     methods: str = "",
     seeds: int = 5,
-    first_seed: int = 0,
+    first_seed: int | None = None,
 ) -> None:
     """--studies and --methods take names with commas between them. The default folder is that of benchmarks.gains."""
     (out / "datasets").mkdir(parents=True, exist_ok=True)
@@ -174,7 +176,8 @@ def main(
         for name in studies.split(","):
             baselines = [x for x in STUDIES[name].baselines if not methods or x in methods.split(",")]
             chosen = (FIRST, IMPROVED, *baselines)
-            tasks = [(Job(name, seed), chosen) for seed in range(first_seed, first_seed + seeds)]
+            first = STUDIES[name].first_seed if first_seed is None else first_seed
+            tasks = [(Job(name, seed), chosen) for seed in range(first, first + seeds)]
             results = pool.map(_run, tasks, chunksize=1)
             rates = {method: np.array([each[method] for each in results]) for method in chosen}
             for method, rate in rates.items():
