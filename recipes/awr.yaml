@@ -1,4 +1,4 @@
-# For any task, and used when no recipe is named. It has the defaults of `lerobot-train`.
+# For any task: full-size ACT or diffusion. Its seed and checkpoints are those of `lerobot-train`.
 base: base
 seed: 1000
 save_every: 20000

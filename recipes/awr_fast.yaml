@@ -1,10 +1,9 @@
-# For any task, on a computer without a GPU: a small ACT that sees the cameras and the joints.
-# Its image encoder is frozen, and runs only once over small copies of every third frame.
+# For any task, on a computer without a GPU: the keypoint policy, which sees the cameras and the joints.
 base: base
 policy:
+  type: keypoint
+  # With policy.type=act cache_features=true: a small ACT, whose frozen image encoder runs once over each frame.
   act:
-    chunk_size: 20
-    n_action_steps: 10
     dim_model: 64
     n_heads: 4
     dim_feedforward: 256
@@ -15,9 +14,6 @@ policy:
     optimizer_lr_backbone: 0
     optimizer_fused: true
 image_size: 96
-frame_stride: 3
-cache_features: true
-steps: 1500
+steps: 4000
 batch_size: 32
-mixed_precision: 'no'
-warmup: 0.1
+warmup: 0.05

@@ -1,6 +1,10 @@
-# What the recipes for a real arm share. The policies keep LeRobot's own defaults.
+# What all recipes share. The networks keep LeRobot's own sizes.
 policy:
   type: act
+chunk_seconds: 1.6
+played_seconds: 0.4
+relative_actions: true
+augment: true
 steps: 100000
 batch_size: 8
 mixed_precision: auto

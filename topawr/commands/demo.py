@@ -37,7 +37,7 @@ class DemoResult(Result):
     labels: RelabelResult
 
     def summary(self) -> str:
-        lines = ["Simulated, with scripted demonstrations; the policies are given the cube's position."]
+        lines = ["Simulated, with scripted demonstrations. The policies see only the cameras and the joints."]
         lines.append(f"The weights come from the fitted reward. Its signal check: {self.labels.signal.verdict}.")
         if self.vlm_labels:
             lines.append(f"{self.vlm_labels.model} gave no weights. Its check: {self.vlm_labels.signal.verdict}.")
@@ -76,10 +76,10 @@ def demo(
     labels = relabel(recording.root, reward="fitted")
     note(labels.signal.summary())
 
-    note("3/4  ACT is trained twice: with those weights, and as plain behaviour cloning.", "bold")
+    note("3/4  A policy is trained twice: with those weights, and as plain behaviour cloning.", "bold")
     data = {"repo_id": recording.root, "labels": labels.path}
     settings = [f"steps={steps}"] if steps else []
-    training = train("awr_sim_pick_cube", *settings, dataset=data, baseline=True, output_dir=folder / "weighted")
+    training = train("awr_sim_fast", *settings, dataset=data, baseline=True, output_dir=folder / "weighted")
 
     note("4/4  Both take the same trials.", "bold")
     policies = [run.output_dir for run in training.runs]

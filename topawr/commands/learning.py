@@ -22,7 +22,7 @@ from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant
 from topawr.rewards.registry import WITHOUT_GPU
 from topawr.training.recipe import Recipe, load_recipe
-from topawr.training.request import ANY_TASK
+from topawr.training.request import LEROBOT_DEFAULTS
 
 # The name of the labels that `improve` makes of the demonstrations, if their own will not do.
 _OWN_LABELS = "topawr-improve"
@@ -122,7 +122,7 @@ class Learner:
 
     @property
     def _first_recipe(self) -> Path | str:
-        return recipe_of(self.first.folder) or ANY_TASK
+        return recipe_of(self.first.folder) or LEROBOT_DEFAULTS
 
     @cached_property
     def _layers(self) -> list[str]:

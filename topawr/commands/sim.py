@@ -15,7 +15,7 @@ import numpy as np
 
 from topawr import workspace
 from topawr.console import duration, note
-from topawr.episodes.dataset import SCENES
+from topawr.episodes.dataset import AREAS, SCENES
 from topawr.episodes.hub import folder_id
 from topawr.errors import TopawrError, unknown_choice
 from topawr.files import claimed, require_empty, shown, writing
@@ -54,14 +54,18 @@ def sim_record(
     fps: int = 20,
     mix: Mapping[str, float] | None = None,
     scene: str = "realistic",
+    area: str = "usual",
 ) -> RecordResult:
     """Record scripted demonstrations. `mix` gives the shares of clean, miss, pause, drop and fail.
 
     The "realistic" scene has two cameras, noise, changing light and a person's habits. The "clean" one has none.
+    In the "wide" area the objects start much further apart, and so they do in the trials of its policies.
     """
     chosen = get_task(task)
     if scene not in SCENES:
         raise unknown_choice("scene", scene, SCENES)
+    if area not in AREAS:
+        raise unknown_choice("area", area, AREAS)
     if not 1 <= episodes <= _MOST_EPISODES or seed < 0 or not 5 <= fps <= 100:
         raise TopawrError(
             f"Cannot record {episodes} episodes at {fps} Hz with seed {seed}.",
@@ -75,7 +79,7 @@ def sim_record(
         from topawr.sim.recording import record  # seconds of imports, after the input is known to be good
 
         with _whole_or_nothing(folder):
-            successes = record(chosen, flaws, folder_id(folder), folder, fps, seed, scene)
+            successes = record(chosen, flaws, folder_id(folder), folder, fps, seed, scene, area)
     workspace.remember("recording", folder, folder_id(folder), folder, simulated=True)
     counts = Counter(flaws)
     in_order = {flaw: counts[flaw] for flaw in FLAW_MIX if flaw in counts}

@@ -1,7 +1,7 @@
 """The joints of a recording with their names, and which commands belong to them. No units are assumed."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -63,10 +63,10 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
     for place, (name, own) in enumerate(positions.items()):
         in_place = list(commands.values())[place] if place < len(commands) else {}
         told, is_by_speed = _commands(own, commands.get(name, in_place), name in commands)
-        is_gripper = _is_gripper(name, place, positions)
+        grips = is_gripper(name, place, positions)
         # A gripper often has units of its own.
-        size = ranges[name] if is_gripper and ranges[name] else max(ranges[name], floor)
-        joints.append(Joint(name, own, size, told, is_by_speed, is_gripper))
+        size = ranges[name] if grips and ranges[name] else max(ranges[name], floor)
+        joints.append(Joint(name, own, size, told, is_by_speed, grips))
     grippers = {name: own for name, own in commands.items() if _GRIPPER.search(name) and not _RATES.search(name)}
     grippers = grippers or {joint.name: joint.commands or joint.positions for joint in joints if joint.is_gripper}
     body = [joint for joint in joints if not joint.is_gripper] or joints
@@ -107,7 +107,7 @@ def _columns(dataset: Dataset, episodes: Sequence[Episode], keys: list[str]) -> 
     return columns
 
 
-def _is_gripper(name: str, place: int, names: Mapping[str, object]) -> bool:
+def is_gripper(name: str, place: int, names: Collection[str]) -> bool:
     """By its name, or by its place in an SO arm or a pair of them whose joints are only numbered."""
     is_numbered = all(re.fullmatch(r"(motor|servo)\W?_?\d+.*|.*\[\d+\]", each, re.IGNORECASE) for each in names)
     is_so = is_numbered and len(names) in (len(JOINTS), 2 * len(JOINTS))

@@ -16,6 +16,8 @@ from topawr.errors import TopawrError, first_line
 SIMULATED_ROBOT = "so100_sim"
 # The simulator has a scene with the faults of real recordings, and one with none.
 SCENES = ("realistic", "clean")
+# Over how much of the simulator's table the objects start.
+AREAS = ("usual", "wide")
 # The `version` of a folder of videos.
 PLAIN_VIDEOS = "plain videos"
 
@@ -58,6 +60,12 @@ class Dataset:
     def scene(self) -> str:
         """Of a simulated recording. Only the realistic scene has a wrist camera, and that survives any copy."""
         return "realistic" if self.simulated and "observation.images.wrist" in self.cameras else "clean"
+
+    @property
+    def area(self) -> str:
+        """Of a simulated recording. It is a note on a feature, since LeRobot keeps those in a copy."""
+        notes = self.features.get("observation.environment_state", {}).get("info") or {}
+        return "wide" if self.simulated and notes.get("area") == "wide" else "usual"
 
     def as_recorded_in(self, episodes: Sequence[Episode]) -> "Dataset":
         """With these episodes' rate and sizes. They may be unlike the others, or downloaded only just now."""

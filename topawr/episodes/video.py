@@ -22,6 +22,8 @@ type Frames = NDArray[np.uint8]  # (count, height, width, 3), RGB
 # Recorders lose a few frames at an episode's end, and cameras stall; anything longer is a broken video.
 MAX_LOST_FRAMES = 5
 MAX_STALL_S = 1.0
+# A seek empties the decoder, so it pays only when it skips more video than this.
+_WORTH_A_SEEK_S = 0.12
 # Not playlists or the like, whose content names other files and addresses.
 _FORMATS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,ogg,ivf,gif", "protocol_whitelist": "file"}
 _REMEDY = "Restore the file, or record the episode again."
@@ -93,7 +95,7 @@ class Footage:
             position = None
             for stamp in stamps:
                 key = self.key_before(stamp)
-                if position is None or key > position:  # seeking only pays when it skips something
+                if position is None or (key - position) * (stream.time_base or 1) > _WORTH_A_SEEK_S:
                     opened.seek(key, stream=stream)
                     decoded = opened.decode(stream)
                 frame = next((f for f in decoded if f.pts is not None and f.pts >= stamp), None)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.dataset import SCENES, Dataset
+from topawr.episodes.dataset import AREAS, SCENES, Dataset
 from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
 from topawr.errors import TopawrError, unknown_choice
 from topawr.files import read_versioned, write_json
@@ -57,6 +57,8 @@ class Card:
     first_frame: dict[str, list[float]] = field(default_factory=dict)
     # The lowest and the highest demonstrated action.
     action_range: list[list[float]] | None = None
+    # Where the objects start in a simulated policy's trials: as in its demonstrations.
+    area: str = "usual"
 
     def __post_init__(self) -> None:
         """People edit the file."""
@@ -64,6 +66,8 @@ class Card:
             raise ValueError(f"units is '{self.units}', not degrees or range, or radians")
         if self.scene not in SCENES:
             raise ValueError(f"scene is '{self.scene}', not realistic or clean")
+        if self.area not in AREAS:
+            raise ValueError(f"area is '{self.area}', not usual or wide")
         numbers = [self.fps, self.seconds, *self.start_pose, *self.top_speed]
         if (
             not np.isfinite(numbers).all()
@@ -163,6 +167,7 @@ def describe(
         root=str(dataset.root.resolve()),
         views={camera: footage.read([0])[0] for camera, footage in demos[0].footage.items()},
         scene=dataset.scene,
+        area=dataset.area,
         input_names=input_names(dataset),
         first_frame={key: demos[0].columns[key][0].tolist() for key in (STATE, ACTION)},
         action_range=[actions.min(axis=0).tolist(), actions.max(axis=0).tolist()],

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
+from topawr.downloads import download
 from topawr.errors import TopawrError
 from topawr.files import sha256_of
 
-_RENAMING = "rename_observations_processor"
+_PREPROCESSOR, _RENAMING = "policy_preprocessor.json", "rename_observations_processor"
 
 
 def saved_steps(run: Path) -> list[Path]:
@@ -32,10 +34,14 @@ def checkpoint_folder(given: Path) -> Path:
 
 def recorded_keys(folder: Path) -> dict[str, str]:
     """For each input that `rename_map` renamed in training: its name in the recording, by the policy's name for it."""
-    file = folder / "policy_preprocessor.json"
+    return {new: old for old, new in processor_settings(folder, _RENAMING).get("rename_map", {}).items()}
+
+
+def processor_settings(policy: str | Path, step: str) -> dict[str, Any]:
+    """Of a step before the policy in a folder or on the Hub, by the step's name in LeRobot. Empty if it has none."""
+    file = Path(policy) / _PREPROCESSOR if Path(policy).is_dir() else download(str(policy), _PREPROCESSOR)[0]
     steps = json.loads(file.read_bytes())["steps"] if file.is_file() else []
-    maps = [step["config"]["rename_map"] for step in steps if step.get("registry_name") == _RENAMING]
-    return {new: old for renamed in maps for old, new in renamed.items()}
+    return next((each["config"] for each in steps if each.get("registry_name") == step), {})
 
 
 def require_intact(folder: Path) -> None:

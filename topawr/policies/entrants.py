@@ -107,9 +107,12 @@ def common_card(entrants: Sequence[Entrant]) -> Card:
     mixed = any(card.scene != first.card.scene for card in cards)
     if mixed:
         warn("Some of these policies learned in the clean scene. All take their trials in the realistic one.")
+    if len(areas := {card.area for card in cards}) > 1:
+        warn("Only some of these policies learned in the wide area. All take their trials there.")
     return replace(
         first.card,
         scene="realistic" if mixed else first.card.scene,
+        area="wide" if len(areas) > 1 else first.card.area,
         top_speed=np.max([card.top_speed for card in cards], axis=0).tolist(),
         seconds=max(card.seconds for card in cards),
         input_names={key: names for card in cards for key, names in card.input_names.items()},

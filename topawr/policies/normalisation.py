@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from lerobot.configs import FeatureType, NormalizationMode
-from lerobot.processor import NormalizerProcessorStep, UnnormalizerProcessorStep
+from lerobot.processor import AbsoluteActionsProcessorStep, NormalizerProcessorStep, UnnormalizerProcessorStep
 from numpy.typing import NDArray
 
 from topawr.errors import TopawrError
@@ -31,10 +31,11 @@ def require_statistics(folder: Path, config: Any, before: Any, after: Any) -> No
                 )
 
 
-def action_range(config: Any, after: Any) -> Range | None:
+def action_range(after: Any) -> Range | None:
     """The lowest and the highest action in training. Relative actions' statistics do not tell."""
     known = [step.stats["action"] for step in _steps(after) if "action" in step.stats]
-    return _range(known[0]) if known and not getattr(config, "use_relative_actions", False) else None
+    is_relative = any(isinstance(step, AbsoluteActionsProcessorStep) and step.enabled for step in after.steps)
+    return _range(known[0]) if known and not is_relative else None
 
 
 def still_inputs(config: Any, before: Any) -> dict[str, Range]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from topawr.episodes.demos import Observation
 from topawr.errors import TopawrError, first_line
-from topawr.policies import normalisation
+from topawr.policies import keypoint, normalisation  # noqa: F401 (the import registers the policy)
 from topawr.policies.checkpoint import recorded_keys, require_intact
 from topawr.policies.rtc import RealTimeChunking
 
@@ -69,7 +69,7 @@ class Checkpoint:
             remedy = "Give a complete LeRobot 0.7 checkpoint, with its config, weights and processors."
             raise TopawrError(f"Cannot load the policy in {folder}: {first_line(error)}.", remedy) from error
         normalisation.require_statistics(folder, config, self._before, self._after)
-        self.action_range = normalisation.action_range(config, self._after)
+        self.action_range = normalisation.action_range(self._after)
         self._bounds = normalisation.still_inputs(config, self._before)
         self._config = config
         self._steps: int = config.n_action_steps

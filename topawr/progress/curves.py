@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from topawr.labels.file import Labels
-from topawr.labels.measurement import DETOURS, ESTIMATE, GIVEN_WEIGHT, MISSES, STILL, Measurement
+from topawr.labels.measurement import DETOURS, ESTIMATE, GIVEN_WEIGHT, GRASPS, MISSES, STILL, Measurement
 from topawr.progress import readings
 from topawr.weighting.advantage import Curve
 
@@ -37,8 +37,8 @@ def progress_curves(measurements: Sequence[Measurement], progress_from: str) -> 
         raw = readings.reading(measurement, raw_from)
         dense = [np.interp(frames, anchors, x) for x in ((own - low) / span, own_clock / span, raw)]
         curve = Curve(dense[0], dense[1], dense[2], anchors, measurement.task, measurement.outcome)
-        still, misses, detours = (measurement.notes.get(name, ()) for name in (STILL, MISSES, DETOURS))
-        curves.append(replace(curve, fps=measurement.fps or curve.fps, still=still, misses=misses, detours=detours))
+        motion = {name: measurement.notes.get(name, ()) for name in (STILL, MISSES, GRASPS, DETOURS)}
+        curves.append(replace(curve, fps=measurement.fps or curve.fps, **motion))
     return curves
 
 

@@ -1,7 +1,8 @@
-"""Grasps that needed another try: the gripper closes, opens and closes again in one place. The joints alone show it."""
+"""Grasps that hold something, and grasps that needed another try. The joints alone show both."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,9 @@ _SAME_PLACE, _NEARBY, _BACK = 0.15, 0.35, 0.45
 _WITHIN_S = 7.0
 # If this share of a task's episodes do it, it is part of the task.
 _MOST = 0.7
+# Something is between the fingers if they stay wider than their command, by this share of the usual opening and for
+# this long. A moving gripper also lags behind its command, but only briefly.
+_BLOCKED, _HOLD_S = 0.1, 0.7
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,30 @@ def missed_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[int]]
     for each in regrasps(arm, {each.index: each for each in episodes}):
         misses[each.episode] += each.tries[:-1]
     return misses
+
+
+def firm_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[int]]:
+    """By episode: the frames at which a gripper closes on something and keeps it. A thin thing does not show."""
+    grasps: dict[int, list[int]] = {each.index: [] for each in episodes}
+    for joint in arm.joints:
+        if not joint.is_gripper or not joint.commands or joint.is_by_speed:
+            continue
+        # A leader and its follower read differently even when both are shut on nothing.
+        offset = _narrowest(joint.positions) - _narrowest(joint.commands)
+        least = _BLOCKED * np.median([np.ptp(commands) for commands in joint.commands.values()])
+        openings = _openings(joint.commands)
+        for episode in (each for each in episodes if each.index in openings):
+            is_blocked = joint.positions[episode.index] - joint.commands[episode.index] - offset > least
+            ticks = max(1, round(_HOLD_S * episode.fps))
+            closings = _closings(openings[episode.index])
+            for frame, following in pairwise([*closings, len(is_blocked)]):
+                if np.convolve(is_blocked[frame:following], np.ones(ticks)).max() >= ticks:
+                    grasps[episode.index].append(frame)
+    return {index: sorted(frames) for index, frames in grasps.items()}
+
+
+def _narrowest(series: Series) -> float:
+    return float(np.quantile(np.concatenate(list(series.values())), 0.005))
 
 
 def _arm_of(arm: Arm, gripper: str, index: int) -> NDArray:

@@ -30,14 +30,24 @@ _NUDGE_CHANCE = 0.12
 
 
 def record(
-    task: Task, flaws: Sequence[str], repo_id: str, folder: Path, fps: int, seed: int, scene: str = "realistic"
+    task: Task,
+    flaws: Sequence[str],
+    repo_id: str,
+    folder: Path,
+    fps: int,
+    seed: int,
+    scene: str = "realistic",
+    area: str = "usual",
 ) -> list[bool]:
     """One episode for each flaw. Returns which of them ended in success."""
-    world = World(task)
+    world = World(task, area)
     sensors = sensors_for(scene, world)
     operator, spread = _OPERATORS[scene]
     sizes = dict.fromkeys(sensors.cameras, (camera.HEIGHT, camera.WIDTH))
-    writer = Writer(repo_id, folder, fps, features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES}), task.instruction)
+    features = features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES})
+    if area != "usual":  # LeRobot merges only datasets whose features are equal, and earlier ones have no note
+        features[ENVIRONMENT]["info"] = {"area": area}
+    writer = Writer(repo_id, folder, fps, features, task.instruction)
     truths = []
     # An episode is written while the next one is simulated.
     with closing(writer), ThreadPoolExecutor(1) as background, progress_bar("Recording", len(flaws)) as advance:

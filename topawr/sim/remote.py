@@ -16,8 +16,8 @@ class RemoteScene:
         self._address = address
         self._connected = False
 
-    def reset(self, seed: int, position: int, scene: str = "clean") -> None:
-        self._ask({"reset": [seed, position], "scene": scene})
+    def reset(self, seed: int, position: int, scene: str = "clean", area: str = "usual") -> None:
+        self._ask({"reset": [seed, position], "scene": scene, "area": area})
 
     def outcome(self) -> tuple[bool, int]:
         """Success, and the number of stages reached, since the last reset."""

@@ -146,7 +146,7 @@ class VirtualArm:
         with suppress(ValueError, TypeError, KeyError):  # any other request asks only for the outcome
             request: Any = scene.recv_json()
             if "reset" in request:
-                self._reset(trial_layout(*request["reset"]), request.get("scene"))
+                self._reset(trial_layout(*request["reset"]), request.get("scene"), request.get("area"))
             elif self.leader:
                 fps = float(request["operator_fps"])
                 self._operator = self._operator or ScriptedOperator(self.world, fps, self._layout)
@@ -155,7 +155,8 @@ class VirtualArm:
         leads = self.leader is not None and self.leader.hand is not None
         return {"success": bool(self._referee.success), "stage": self._referee.stage, "operator_leads": leads}
 
-    def _reset(self, layout: np.random.Generator, scene: object) -> None:
+    def _reset(self, layout: np.random.Generator, scene: object, area: object) -> None:
+        self.world.area = "wide" if area == "wide" else "usual"
         self.world.place_objects(layout)
         self._sensors = self._realistic if scene == "realistic" else self._clean
         self._sensors.reset(layout)

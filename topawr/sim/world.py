@@ -22,9 +22,12 @@ START_POSE = np.array([0.0, -60.0, 45.0, 75.0, 0.0, 5.0])
 ENVIRONMENT_NAMES = ("cube_x", "cube_y", "cube_z", "cube_yaw", "target_x", "target_y")
 
 _ARM = slice(0, len(JOINTS))
-# Centre and half-size of the rectangles in which the cube and the target are placed, in metres.
-_CUBE_AREA = np.array([0.215, -0.07]), np.array([0.03, 0.04])
-_TARGET_AREA = np.array([0.205, 0.10]), np.array([0.015, 0.015])
+# The centre and the half-size of the rectangle in which the cube is placed, and then the target's, in metres.
+_AREAS = {
+    "usual": np.array([[[0.215, -0.07], [0.03, 0.04]], [[0.205, 0.10], [0.015, 0.015]]]),
+    # Its far corners are as far as the arm reaches with its hand pointing down.
+    "wide": np.array([[[0.195, -0.085], [0.055, 0.08]], [[0.195, 0.11], [0.045, 0.04]]]),
+}
 _MAX_YAW = np.radians(20)
 
 
@@ -34,8 +37,8 @@ def trial_layout(seed: int, position: int) -> np.random.Generator:
 
 
 class World:
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, area: str = "usual") -> None:
+        self.task, self.area = task, area
         target = f'<body name="target" mocap="true">{task.target}</body>'
         scene = Path(__file__).with_name("scene.xml").read_text().replace("<!-- TARGET -->", target)
         self.model = mujoco.MjModel.from_xml_string(scene)
@@ -54,7 +57,7 @@ class World:
         self.place_objects(rng)
 
     def place_objects(self, rng: np.random.Generator) -> None:
-        cube, target = (centre + half * rng.uniform(-1, 1, 2) for centre, half in (_CUBE_AREA, _TARGET_AREA))
+        cube, target = (centre + half * rng.uniform(-1, 1, 2) for centre, half in _AREAS[self.area])
         yaw = rng.uniform(-_MAX_YAW, _MAX_YAW)
         self.data.joint("cube").qpos = [*cube, 0.015, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
         self.data.joint("cube").qvel = 0

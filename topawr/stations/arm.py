@@ -111,7 +111,7 @@ class ArmStation:
         while self._leaders.catching_up:
             self._arm.move([], self._watch)
         if self._scene:
-            self._scene.reset(self._seed, position, self._card.scene)
+            self._scene.reset(self._seed, position, self._card.scene, self._card.area)
         if not self.operator.present:
             self._arm.move([], self._watch)  # lets the cameras catch up with the scene
 

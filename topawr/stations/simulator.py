@@ -57,7 +57,7 @@ class SimStation:
         self._helped = helped
         self._card = card
         self._seed = seed
-        self._world = World(simulated_task(card))
+        self._world = World(simulated_task(card), card.area)
         self._units = Conversion.of(card, np.ones(len(JOINTS)))
         objects = card.input_names.get(ENVIRONMENT) or list(ENVIRONMENT_NAMES)
         order = places(ENVIRONMENT_NAMES, objects)

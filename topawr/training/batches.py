@@ -5,10 +5,13 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from lerobot.processor import RelativeActionsProcessorStep, to_absolute_actions
 from lerobot.transforms import BatchedImageTransforms
 from torch.utils.data import DataLoader
 
+from topawr.episodes.demos import ACTION, STATE
 from topawr.errors import TopawrError, first_line
+from topawr.training.augmentation import augmented
 from topawr.training.checkpoints import TrainingState
 from topawr.training.frames import close_videos
 from topawr.training.losses import Batch
@@ -39,8 +42,11 @@ def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerat
 
 
 class Preparation:
-    def __init__(self, state: TrainingState, device: torch.device) -> None:
+    def __init__(self, state: TrainingState, device: torch.device, augment: bool = False) -> None:
         self._preprocessor, self._device = state.preprocessor, device
+        self._augments = augment
+        steps = state.preprocessor.steps if state.policy.config.type == "diffusion" else ()
+        self._relative = next((step for step in steps if isinstance(step, RelativeActionsProcessorStep)), None)
         self._names = state.config.rename_map
         recorded = {new: old for old, new in self._names.items()}
         self._cameras = [recorded.get(key, key) for key in state.policy.config.image_features]
@@ -49,7 +55,7 @@ class Preparation:
         # A CPU is fastest with one picture at a time, which stays in its cache.
         chunk = 1 if device.type == "cpu" else options.gpu_chunk_size
         try:
-            self._augment = BatchedImageTransforms(options, chunk, compiles) if options.enable else None
+            self._transforms = BatchedImageTransforms(options, chunk, compiles) if options.enable else None
         except (ValueError, TypeError) as error:
             cause = f"dataset.image_transforms.tfs is wrong: {first_line(error)}."
             raise TopawrError(cause, "Correct that transform's type or kwargs.") from error
@@ -62,6 +68,12 @@ class Preparation:
             values = batch.pop(key).to(self._device, non_blocking=self._device.type == "cuda")
             if values.dtype != torch.uint8:
                 features[self._names.get(key, key)] = values.float()
+            elif is_training and self._transforms:
+                pictures[key] = self._transforms(values).float().div_(255)
             else:
-                pictures[key] = (self._augment(values) if self._augment and is_training else values).float().div_(255)
+                pictures[key] = augmented(values) if is_training and self._augments else values.float().div_(255)
+        if self._relative:
+            # Diffusion sees several states. LeRobot's step subtracts the oldest here, but adds the newest on the arm.
+            mask = self._relative._build_mask(batch[ACTION].shape[-1])
+            batch[ACTION] = to_absolute_actions(batch[ACTION], batch[STATE][:, 0] - batch[STATE][:, -1], mask)
         return self._preprocessor(batch | pictures) | features

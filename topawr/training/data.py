@@ -31,7 +31,7 @@ from topawr.labels.marks_file import read_marks
 from topawr.labels.match import match
 from topawr.labels.measurement import FOREIGN, Measurement
 from topawr.progress.curves import is_flat, is_share, progress_curves
-from topawr.progress.grasps import missed_grasps
+from topawr.progress.grasps import firm_grasps, missed_grasps
 from topawr.progress.idle import still_stretches
 from topawr.progress.loops import detours, loops
 from topawr.progress.signal import NO_CONTROLS, curves_to_weigh, signal_of
@@ -177,11 +177,11 @@ def _with_motion(curves: list[Curve], source: Source) -> Iterator[Curve]:
     still = still_stretches({demo.episode.index: demo.columns[STATE] for demo in source.demos}, fps)
     arm = read_arm(source.dataset, episodes)
     misses, returns = missed_grasps(arm, episodes), loops(arm, episodes)
-    away = detours(arm, returns)
+    away, grasps = detours(arm, returns), firm_grasps(arm, episodes)
     for curve, episode, own, helped in zip(curves, episodes, source.measurements, _intervening(source), strict=True):
         motion = replace(curve, fps=fps, still=still[episode.index], misses=misses[episode.index])
         motion = replace(motion, detours=away[episode.index], loops=returns[episode.index])
-        yield replace(motion, outcome=own.outcome, intervening=helped)
+        yield replace(motion, grasps=grasps[episode.index], outcome=own.outcome, intervening=helped)
 
 
 def _intervening(source: Source) -> list[NDArray[np.bool_] | None]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from topawr.console import note, progress_bar
 from topawr.episodes.demos import Demo
 from topawr.episodes.images import Pictures
-from topawr.episodes.video import Footage, Frames, open_video
+from topawr.episodes.video import Footage, Frames, open_video, opened_video
 from topawr.errors import EpisodeError, TopawrError
 from topawr.threads import threads
 from topawr.training.image_size import Size, shrink
@@ -73,10 +73,13 @@ class FrameSource:
         demo = self._demos[owner]
         footage = demo.footage[camera]
         with _naming(demo):
-            if frames is None:
-                return footage.read(range(len(footage)), shrink=partial(shrink, size=self._size))
-            container = None if isinstance(footage, Pictures) else _container(footage.path)
-            return footage.read(frames, container, partial(shrink, size=self._size))
+            shrunk = partial(shrink, size=self._size)
+            if isinstance(footage, Pictures):
+                return footage.read(range(len(footage)) if frames is None else frames, None, shrunk)
+            if frames is not None:
+                return footage.read(frames, _container(footage.path), shrunk)
+            with opened_video(footage.path) as container:
+                return footage.read(range(len(footage)), _on_one_thread(container), shrunk)
 
 
 @contextmanager
@@ -95,8 +98,12 @@ def close_videos() -> None:
 
 @lru_cache(maxsize=64)
 def _container(path: Path) -> InputContainer:
-    container = open_video(path)
-    container.streams.video[0].thread_count = 1  # the loader's processes are the parallelism
+    return _on_one_thread(open_video(path))
+
+
+def _on_one_thread(container: InputContainer) -> InputContainer:
+    """Many videos are read at once, and that is the parallelism."""
+    container.streams.video[0].thread_count = 1
     return container
 
 

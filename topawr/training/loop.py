@@ -44,7 +44,7 @@ def fit(
     """Train from `state.step` to the end. Returns the last logged values. Ctrl-C first saves a checkpoint."""
     model, optimizer = accelerator.prepare(PerSampleLoss(state.policy).train(), state.optimizer)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    prepare = Preparation(state, accelerator.device)
+    prepare = Preparation(state, accelerator.device, recipe.augment)
     by_sampling = recipe.weighting.apply == "sampling"
     shares = train.eligible * (train.weights if by_sampling else 1)
     factors = torch.tensor(np.ones_like(train.weights) if by_sampling else train.weights, dtype=torch.float32)

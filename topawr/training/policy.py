@@ -27,6 +27,7 @@ from topawr.downloads import download
 from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE
 from topawr.errors import TopawrError, first_line, unknown_choice
 from topawr.policies.checkpoint import checkpoint_folder
+from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.training.convert import Meta
 from topawr.training.integrity import ADAPTER
 from topawr.training.losses import can_weight
@@ -35,6 +36,8 @@ from topawr.training.recipe import Recipe
 _WEIGHTS = "model.safetensors"
 _PLUGIN, _TORCHVISION = "discover_packages_path", "pretrained_backbone_weights"
 _WITH_RESNETS = ("act", "diffusion")
+# The policies whose chunks, actions, pictures and precision a recipe sets. The others come with their own.
+CHUNKED = (*_WITH_RESNETS, KEYPOINT)
 # Diffusion keeps a ResNet's parts in a list, under their positions.
 _RESNET_PARTS = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
 
@@ -68,6 +71,11 @@ def policy_config(section: dict[str, Any], device: str) -> PreTrainedConfig:
     if config.reward_delta_indices is not None:
         raise TopawrError(f"policy.type={name} learns from rewards.", "Use a policy that imitates, such as act.")
     return config
+
+
+def policy_type(section: dict[str, Any]) -> str:
+    """A trained policy has its own."""
+    return policy_config(section, "cpu").type if section.get("path") else section.get("type", "act")
 
 
 def decoded[T](kind: type[T], fields: dict[str, Any], section: str) -> T:

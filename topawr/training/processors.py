@@ -5,11 +5,19 @@ from pathlib import Path
 
 from lerobot.configs import PreTrainedConfig
 from lerobot.policies import make_pre_post_processors
-from lerobot.processor import PolicyProcessorPipeline, RenameObservationsProcessorStep
+from lerobot.processor import (
+    AbsoluteActionsProcessorStep,
+    ImageCropResizeProcessorStep,
+    NormalizerProcessorStep,
+    PolicyProcessorPipeline,
+    ProcessorStep,
+    RelativeActionsProcessorStep,
+    RenameObservationsProcessorStep,
+)
 from safetensors.torch import load_file
 
 from topawr.errors import TopawrError, first_line
-from topawr.training.image_size import Size, add_resizing
+from topawr.training.image_size import Size
 from topawr.training.integrity import MODEL
 from topawr.training.statistics import Statistics
 
@@ -17,7 +25,11 @@ type Processors = tuple[PolicyProcessorPipeline, PolicyProcessorPipeline]
 
 
 def make_processors(
-    config: PreTrainedConfig, stats: Statistics, rename_map: Mapping[str, str], size: Size | None
+    config: PreTrainedConfig,
+    stats: Statistics,
+    rename_map: Mapping[str, str],
+    size: Size | None,
+    relative: RelativeActionsProcessorStep | None = None,
 ) -> Processors:
     """`stats` has the policy's names for the features."""
     try:
@@ -29,8 +41,18 @@ def make_processors(
         others = [step for step in before.steps if not isinstance(step, RenameObservationsProcessorStep)]
         before.steps = [RenameObservationsProcessorStep(dict(rename_map)), *others]
     if size and config.type == "act":
-        add_resizing(before, size)
+        # ACT has no setting for it. The step clips to 0..1, so it comes before the normalisation.
+        _before_normalising(before, ImageCropResizeProcessorStep(resize_size=size))
+    if relative:
+        _before_normalising(before, relative)
+        after.steps = [*after.steps, AbsoluteActionsProcessorStep(enabled=True, relative_step=relative)]
     return before, after
+
+
+def _before_normalising(preprocessor: PolicyProcessorPipeline, new: ProcessorStep) -> None:
+    steps = list(preprocessor.steps)
+    place = next(place for place, step in enumerate(steps) if isinstance(step, NormalizerProcessorStep))
+    preprocessor.steps = [*steps[:place], new, *steps[place:]]
 
 
 def stored_statistics(checkpoint: Path) -> Statistics:

@@ -16,6 +16,7 @@ from topawr.weighting.methods import Weighting
 
 RECIPE_FILE = "recipe.yaml"
 _PRECISIONS = ("no", "auto", "bf16", "fp16")
+_LONGEST_CHUNK_S = 10
 _LEAST = (
     dict.fromkeys(("steps", "batch_size", "keep_checkpoints", "frame_stride", "gradient_accumulation"), 1)
     | dict.fromkeys(("seed", "num_workers", "log_every", "save_every", "env_eval_freq", "eval_steps"), 0)
@@ -76,6 +77,14 @@ class Recipe:
     policy: dict[str, Any] = field(default_factory=dict)
     # A ResNet on the Hub, or in a folder, that a new policy's image encoder starts from.
     backbone: str | None = "timm/resnet18.a1_in1k"
+    # How far ahead a new ACT, diffusion or keypoint policy predicts. Default: the policy's own two lengths.
+    chunk_seconds: float | None = None
+    # With chunk_seconds: how much of each chunk is played before the policy looks again.
+    played_seconds: float = 0.4
+    # Whether such a policy predicts moves from the arm's pose, for each joint whose data allows it.
+    relative_actions: bool = False
+    # Whether the pictures shift a little and change their light, unless dataset.image_transforms is enabled.
+    augment: bool = False
     weighting: Weighting = field(default_factory=Weighting)
     # Train on labels that the signal check found no better than a clock.
     allow_clock: bool = False
@@ -95,7 +104,7 @@ class Recipe:
     output_dir: str | None = None
     # cuda, cuda:N, mps or cpu. Default: the best there is.
     device: str | None = None
-    # no, bf16 or fp16. auto is bf16 for ACT and diffusion on hardware that has it, and no otherwise.
+    # no, bf16 or fp16. auto is bf16 for ACT, diffusion and keypoint on hardware that has it, and no otherwise.
     mixed_precision: Any = "no"
     # Processes that decode video. Default: one for each spare core, up to 8.
     num_workers: int | None = None
@@ -156,6 +165,9 @@ class Recipe:
         for key, minimum in _LEAST.items():
             if (value := getattr(self, key)) is not None and value < minimum:
                 raise TopawrError(f"{key} is {value}.", f"Give {minimum} or more.")
+        for key in ("chunk_seconds", "played_seconds"):
+            if (seconds := getattr(self, key)) is not None and not 0 < seconds <= _LONGEST_CHUNK_S:
+                raise TopawrError(f"{key} is {seconds}.", f"Give seconds, above 0 and up to {_LONGEST_CHUNK_S}.")
         for key, share in (("dataset.validation", self.dataset.validation), ("warmup", self.warmup or 0)):
             if not 0 <= share < 1:
                 raise TopawrError(f"{key} is {share}.", "Give a share from 0 to below 1, such as 0.1.")

@@ -11,7 +11,8 @@ from topawr.training.flags import as_settings, take
 from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe
 from topawr.training.record import stored_recipe
 
-ANY_TASK = "awr"
+# Without a recipe, the words mean what they do to `lerobot-train`.
+LEROBOT_DEFAULTS = "lerobot"
 _CONFIG_FILE = "train_config.json"
 # Settings that do not change what a run has learned, unless memory forces a smaller batch.
 _FREE_ON_RESUME = re.compile(
@@ -69,9 +70,9 @@ def _new(recipe: str | Path | None, settings: list[str], file: Path | None = Non
         from topawr.training.config_file import file_settings  # it imports LeRobot
 
         settings = [*file_settings(file), *settings]
-    name, options = load_recipe(recipe or ANY_TASK, settings)
+    name, options = load_recipe(recipe or LEROBOT_DEFAULTS, settings)
     asks = options.baseline or options.dataset.labels or any(each.startswith("weighting") for each in settings)
-    name = re.sub(r"[^\w-]+", "_", options.job_name) if options.job_name else name
+    name = re.sub(r"[^\w-]+", "_", options.job_name) if options.job_name else name if recipe else "awr"
     return Request(name, options, labels_are_optional=not (recipe or asks))
 
 

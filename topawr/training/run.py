@@ -20,10 +20,12 @@ from topawr.errors import TopawrError
 from topawr.files import shown
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
+from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.progress.marked import marked_weights
 from topawr.progress.skips import skipped_frames
 from topawr.training import policy as policies
 from topawr.training.checkpoints import TrainingState
+from topawr.training.chunks import policy_section
 from topawr.training.convert import lerobot_opens, policy_meta, private_copy
 from topawr.training.cuts import Piece, pieces
 from topawr.training.data import Source
@@ -37,6 +39,7 @@ from topawr.training.pipeline import pipeline_config
 from topawr.training.processors import make_processors, stored_statistics
 from topawr.training.recipe import Recipe
 from topawr.training.record import keep_changes, save_record, stored_skips, stored_weights
+from topawr.training.relative import relative_step
 from topawr.training.runtime import gpu_settings
 from topawr.training.samples import Samples
 from topawr.training.statistics import policy_statistics
@@ -74,7 +77,11 @@ def train_run(
     accelerator.wait_for_everyone()
     is_begun = bool(saved_steps(folder))
     start = saved_steps(folder)[-1] if is_begun else takes_over
-    config, backbone = policies.policy_config(recipe.policy, accelerator.device.type), policies.backbone_of(recipe)
+    config = policies.policy_config(policy_section(recipe, sources[0].dataset.fps), accelerator.device.type)
+    backbone = policies.backbone_of(recipe)
+    if recipe.cache_features and config.type == KEYPOINT:
+        note("cache_features does nothing here: the keypoint policy has no frozen image encoder.")
+        recipe = replace(recipe, cache_features=False)
     if recipe.weighting.apply == "loss":
         policies.require_loss_weights(config)
     downloads = policies.downloads(config, None if start else backbone, bool(sources[0].demos[0].footage))
@@ -84,7 +91,7 @@ def train_run(
     card = replace(card, labels=sources[0].labels_path)
     views = list(card.views.values())
     size = chosen_size(config, recipe.image_size, views[0].shape[:2]) if views else None
-    if size and config.type == "diffusion":
+    if size and config.type != "act":
         config = replace(config, resize_shape=size)
     if start:  # for the order of its cameras
         config.input_features = policies.policy_config({"path": start / MODEL}, config.device).input_features
@@ -117,8 +124,11 @@ def train_run(
     policy = policies.build_policy(config, policy_meta(main, sources[0].demos), inputs, recipe.rename_map)
     if backbone and not start and not config.pretrained_path:
         policies.load_backbone(policy, backbone)
-    stats = rename_stats(policy_statistics([piece.demo for piece in kept], config, card), recipe.rename_map)
-    processors = make_processors(config, (start and stored_statistics(start)) or stats, recipe.rename_map, size)
+    learned, trained = [piece.demo for piece in kept], start / MODEL if start else config.pretrained_path
+    relative = relative_step(recipe.relative_actions, config, learned, card, trained)
+    stats = rename_stats(policy_statistics(learned, config, card, relative), recipe.rename_map)
+    stats = (start and stored_statistics(start)) or stats
+    processors = make_processors(config, stats, recipe.rename_map, size, relative)
     state = TrainingState(policy, processors, pipeline, recipe.keep_checkpoints)
     if recipe.cache_features:
         require_frozen(state.policy)

@@ -11,7 +11,7 @@ from accelerate.state import AcceleratorState
 from topawr.console import note, warn
 from topawr.devices import choose_device
 from topawr.errors import TopawrError
-from topawr.training.policy import policy_config
+from topawr.training.policy import CHUNKED, policy_type
 from topawr.training.recipe import Recipe
 
 
@@ -22,7 +22,7 @@ def make_accelerator(recipe: Recipe) -> Accelerator:
     if precision == "fp16" and device.type == "cpu":
         raise TopawrError("fp16 needs a GPU.", "Set mixed_precision=bf16 or no.")
     if precision == "auto":  # other policies choose their own precision, with policy.dtype
-        pays = has_bfloat16(device) and policy_config(recipe.policy, device.type).type in ("act", "diffusion")
+        pays = has_bfloat16(device) and policy_type(recipe.policy) in CHUNKED
         precision = "bf16" if pays else "no"
     if device.type == "cpu" and recipe.steps >= 20_000 and not recipe.cache_features:
         note("There is no GPU, so this may take days. recipe=awr_fast trains a small policy in minutes.")

@@ -35,10 +35,13 @@ def statistics(demos: Sequence[Demo], actions: NDArray[np.float32] | None = None
     return {key: {name: torch.tensor(x, dtype=torch.float32) for name, x in result[key].items()} for key in result}
 
 
-def policy_statistics(demos: Sequence[Demo], config: Any, card: Card) -> Statistics:
-    """For the policy that `config` describes."""
-    is_relative = getattr(config, "use_relative_actions", False)
-    return statistics(demos, _relative_actions(demos, config, card) if is_relative else None)
+def policy_statistics(
+    demos: Sequence[Demo], config: Any, card: Card, relative: RelativeActionsProcessorStep | None = None
+) -> Statistics:
+    """For the policy that `config` describes. `relative` is the step that topawr adds to it."""
+    if getattr(config, "use_relative_actions", False):
+        relative = _own_step(config, card)
+    return statistics(demos, _relative_actions(demos, config, relative) if relative else None)
 
 
 def _of(values: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
@@ -59,8 +62,8 @@ def _of(values: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
     return stats
 
 
-def _relative_actions(demos: Sequence[Demo], config: Any, card: Card) -> NDArray[np.float32]:
-    """Every action of every chunk, less the state at the chunk's start: what such a policy learns to predict."""
+def _own_step(config: Any, card: Card) -> RelativeActionsProcessorStep:
+    """Of a policy such as π0, which has a setting for relative actions."""
     actions, states = card.joint_names, card.state_names
     if len(card.start_pose) < len(card.top_speed) or (
         set(actions) <= set(states) and states[: len(actions)] != actions
@@ -71,8 +74,12 @@ def _relative_actions(demos: Sequence[Demo], config: Any, card: Card) -> NDArray
             "Train with policy.use_relative_actions=false.",
         )
     excluded, names = list(config.relative_exclude_joints), getattr(config, "action_feature_names", None)
-    step = RelativeActionsProcessorStep(enabled=True, exclude_joints=excluded, action_names=names)
-    is_relative = np.array(step._build_mask(len(card.top_speed)))
+    return RelativeActionsProcessorStep(enabled=True, exclude_joints=excluded, action_names=names)
+
+
+def _relative_actions(demos: Sequence[Demo], config: Any, step: RelativeActionsProcessorStep) -> NDArray[np.float32]:
+    """Every action of every chunk, less the state at the chunk's start: what such a policy learns to predict."""
+    is_relative = np.array(step._build_mask(demos[0].columns[ACTION].shape[1]))
     chunks = []
     for demo in demos:
         action, state = demo.columns[ACTION], demo.columns[STATE][:, : len(is_relative)]

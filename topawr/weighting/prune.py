@@ -29,11 +29,24 @@ _RISING = 0.3
 _MOST, _SAME_STAGE = 0.7, 0.08
 # A hand that misses is on its way to the wrong place for this long before it closes.
 APPROACH_S = 2.0
+# A grasp is complete this long after the gripper begins to close.
+_CLOSING_S = 0.5
 
 
 def prune_task(curves: Sequence[Curve], trust: float) -> Array:
     """w = (∏ (1 − evidence)) ^ trust, for the episodes of one task."""
-    kept = [(1 - x.idle) * (1 - x.detour) * (1 - x.undone) * (1 - x.missed) * (1 - x.failed) for x in evidence(curves)]
+    against, noise = evidence(curves), _SIGMAS * jitter(curves)
+    first_grasps = [_gain(curve, curve.grasps[0]) for curve in curves if curve.grasps]
+    # With less progress than the usual grasp has, the hand has taken something else.
+    least = np.median(first_grasps or [0]) - _SHORTFALL[0] * against[0].usual
+    kept = []
+    for curve, found in zip(curves, against, strict=True):
+        work = (1 - found.undone) * (1 - found.missed) * (1 - found.failed)
+        # A known failure that the reward does not see may have begun anywhere.
+        is_unexplained = found.failed > 0 and _shortfall(curve, found.usual, noise) == 0
+        if not is_unexplained:
+            work = np.maximum(work, _won(curve, least, found.usual, noise))
+        kept.append((1 - found.idle) * (1 - found.detour) * work)
     return weight_of(np.concatenate(kept), trust)
 
 
@@ -62,7 +75,7 @@ def evidence(curves: Sequence[Curve]) -> list[Evidence]:
             np.maximum(pause, _idle_ends(curve)),
             detour,
             _undone(curve, usual, noise),
-            _missed(curve),
+            _missed(curve, curve.misses),
             _failed(curve, usual, noise),
             usual,
         )
@@ -74,28 +87,45 @@ def weight_of(kept: Array | float, trust: float) -> Array:
     return np.maximum(kept, FLOOR) ** trust
 
 
-def _gain(curve: Curve) -> float:
-    return float(curve.earned[-1] - curve.earned[0])
+def _gain(curve: Curve, frame: int = -1) -> float:
+    return float(curve.earned[frame] - curve.earned[0])
 
 
-def _undone(curve: Curve, usual: float, noise: float) -> Array:
-    """By how far progress later falls below each frame's. The second try after a mistake loses nothing."""
-    lowest_later = np.minimum.accumulate(curve.earned[::-1])[::-1]
-    doubt = noise + CLOCK_DOUBT * np.abs(curve.clock[-1] - curve.clock)
-    return np.interp((curve.earned - lowest_later - doubt) / usual, _LOSS, [0, 1])
+def _won(curve: Curve, least: float, usual: float, noise: float) -> Array:
+    """The way to a firm grasp is good work, whatever goes wrong after it. So only what came before counts against it.
+
+    Where to reach is the hardest thing to learn from 50 episodes, and each episode shows it only once or twice.
+    """
+    won = np.zeros(len(curve.progress))
+    missed = _missed(curve, [frame for frame in curve.misses if frame not in curve.grasps])
+    for frame in curve.grasps:
+        if _gain(curve, frame) >= least:
+            stop = frame + round(_CLOSING_S * curve.fps)
+            won[:stop] = np.maximum(won[:stop], (1 - _undone(curve, usual, noise, stop)) * (1 - missed[:stop]))
+    return won
 
 
-def _missed(curve: Curve) -> Array:
+def _undone(curve: Curve, usual: float, noise: float, stop: int | None = None) -> Array:
+    """By how far progress falls below each frame's before `stop`. The second try after a mistake loses nothing."""
+    earned, clock = curve.earned[:stop], curve.clock[:stop]
+    lowest_later = np.minimum.accumulate(earned[::-1])[::-1]
+    doubt = noise + CLOCK_DOUBT * np.abs(clock[-1] - clock)
+    return np.interp((earned - lowest_later - doubt) / usual, _LOSS, [0, 1])
+
+
+def _missed(curve: Curve, misses: Sequence[int]) -> Array:
     """A hand that comes down beside the object looks like progress, so the joints must tell."""
     missed = np.zeros(len(curve.progress))
-    for frame in curve.misses:
+    for frame in misses:
         missed[max(0, frame - round(APPROACH_S * curve.fps)) : frame + 1] = 1
     return missed
 
 
 def _failed(curve: Curve, usual: float, noise: float) -> float:
-    if curve.outcome is not None:
-        return 1 - curve.outcome
+    return _shortfall(curve, usual, noise) if curve.outcome is None else 1 - curve.outcome
+
+
+def _shortfall(curve: Curve, usual: float, noise: float) -> float:
     doubt = noise + CLOCK_DOUBT * abs(curve.clock[-1] - curve.clock[0])
     return float(np.interp(1 - (_gain(curve) + doubt) / usual, _SHORTFALL, [0, 1]))
 

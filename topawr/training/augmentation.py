@@ -1,0 +1,24 @@
+"""`augment`: what differs between the day of the recording and the day of the trial."""
+
+import torch
+from torch import Tensor
+
+# A camera is knocked by up to this share of its picture's longer side.
+_SHIFT = 0.02
+# The light changes by up to these shares: all of it, and each colour.
+_BRIGHTNESS, _COLOUR = 0.2, 0.1
+
+
+def augmented(pictures: Tensor) -> Tensor:
+    """Bytes in, and 0..1 out. They are (samples, [ticks,] 3, height, width), and a sample's ticks change alike."""
+    count, (height, width) = len(pictures), pictures.shape[-2:]
+    most = max(1, round(_SHIFT * max(height, width)))
+    padded = pictures.flatten(0, -4).movedim(1, -1)
+    for axis in (1, 2):  # torch's own padding takes eight times as long
+        padded = torch.cat([*[padded.narrow(axis, 0, 1)] * most, padded, *[padded.narrow(axis, -1, 1)] * most], axis)
+    corners = torch.randint(2 * most + 1, (count, 2)).tolist()
+    parts = [own[:, y : y + height, x : x + width] for own, (y, x) in zip(padded.chunk(count), corners, strict=True)]
+    gains = (1 + _BRIGHTNESS * (2 * torch.rand(count, 1) - 1)) * (1 + _COLOUR * (2 * torch.rand(count, 3) - 1)) / 255
+    # Row by row: a CPU is slow along three numbers at a time.
+    rows = torch.stack(parts).view(count, -1, 3 * width).float().mul_(gains.to(pictures.device).repeat(1, width)[:, None])
+    return rows.clamp_(max=1).view(*pictures.shape[:-3], height, width, 3).movedim(-1, -3)
