@@ -1,4 +1,4 @@
-"""Does the default weighting gain on flawed data, and lose nothing on good data?
+"""How often do the recipes' policies succeed? Do the weights gain on flawed data, and lose nothing on good data?
 
     python -m benchmarks.gains --jobs 2
 
@@ -33,29 +33,48 @@ EPISODES, TRIALS = 50, 100
 # Push-T's reward is its coverage over 0.95.
 PUSHT_SUCCESS = SUCCESS / 0.95
 PLAIN, PRUNE, AWR = "plain cloning", "prune", "awr"
-# What a user could do for free. The last two need the outcomes or the kinds, which `prune` is not told.
+# What a user could do for free. Those of the second line need the outcomes or the kinds, which `prune` is not told.
 TRIMMED, SHORTEST, SHUFFLED = "idle frames trimmed", "shortest two thirds", "shuffled weights"
-SUCCESSES, HUMAN = "successes only", "human third"
+SUCCESSES, TRIMMED_SUCCESSES, HUMAN = "successes only", "trimmed successes", "human third"
 # For users of other trainers: no weights, on what `topawr export` keeps.
 EXPORTED = "plain cloning of the export"
 _ON_CLEAN = (PLAIN, PRUNE, AWR, TRIMMED, SHORTEST, SHUFFLED, EXPORTED)
-_SIM_MIXES = {"sim-clean": {"clean": 1}, "sim-mild": MILD_MIX, "sim-flawed": None}
+_MIXES = {"sim-clean": {"clean": 1}, "sim-mild": MILD_MIX, "sim-flawed": None}
+# The arguments of `sim_record`.
+_RECORDINGS = {name: {"mix": mix} for name, mix in _MIXES.items()} | {
+    "sim-stack": {"task": "stack_cubes"},
+    "sim-cup": {"task": "cube_in_cup"},
+    "sim-wide": {"area": "wide"},
+}
+# Stock ACT, as small as two cores need it. An encoder that runs only once cannot have augmentation.
+SMALL_ACT = ("policy.type=act", "cache_features=true", "frame_stride=3", "steps=1500", "warmup=0.1")
+_AS_LEROBOT = ("chunk_seconds=null", "relative_actions=false", "augment=false")
 
 
 @dataclass(frozen=True)
 class Study:
     data: str
     recipe: str
-    methods: tuple[str, ...]
+    methods: tuple[str, ...] = (PRUNE,)
+    settings: tuple[str, ...] = ()
 
 
 STUDIES = {
     "pusht-50": Study("pusht-50", "awr_pusht", _ON_CLEAN),
     "pusht-206": Study("pusht-206", "awr_pusht", _ON_CLEAN),
     "pusht-mixed": Study("pusht-mixed", "awr_pusht", (*_ON_CLEAN, SUCCESSES, HUMAN)),
+    "sim-stack-cameras": Study("sim-stack", "awr_sim_fast"),
+    "sim-cup-cameras": Study("sim-cup", "awr_sim_fast"),
+    "sim-wide-cameras": Study("sim-wide", "awr_sim_fast"),
+    "act": Study("sim-flawed", "awr_sim_fast", settings=SMALL_ACT),
+    "act-as-lerobot": Study("sim-flawed", "awr_sim_fast", settings=(*SMALL_ACT, *_AS_LEROBOT)),
+    "diffusion": Study("sim-flawed", "awr_sim_pick_cube", settings=("policy.type=diffusion",)),
+    "diffusion-as-lerobot": Study("sim-flawed", "awr_sim_pick_cube", settings=("policy.type=diffusion", *_AS_LEROBOT)),
 } | {
-    f"{data}-{sight}": Study(data, recipe, _ON_CLEAN if data == "sim-clean" else (*_ON_CLEAN, SUCCESSES))
-    for data in _SIM_MIXES
+    f"{data}-{sight}": Study(
+        data, recipe, _ON_CLEAN if data == "sim-clean" else (*_ON_CLEAN, SUCCESSES, TRIMMED_SUCCESSES)
+    )
+    for data in _MIXES
     for sight, recipe in {"position": "awr_sim_pick_cube", "cameras": "awr_sim_fast"}.items()
 }
 
@@ -83,8 +102,8 @@ def labelled(kind: str, seed: int) -> Path:
             return folder
         if not (folder / TRUTH_FILE).exists():
             shutil.rmtree(folder, ignore_errors=True)
-            if kind in _SIM_MIXES:
-                topawr.sim_record("pick_cube", EPISODES, folder, seed=seed, mix=_SIM_MIXES[kind])
+            if kind in _RECORDINGS:
+                topawr.sim_record(episodes=EPISODES, out=folder, seed=seed, **_RECORDINGS[kind])
             elif kind == "pusht-mixed":
                 write_mix(PUSHT, folder, EPISODES, seed)
             else:
@@ -99,16 +118,16 @@ def _episodes(method: str, data: Path) -> list[int]:
     lengths = {index: each.length for index, each in read_labels(label_path(data)).measurements.items()}
     if method == SHORTEST:
         return sorted(sorted(lengths, key=lengths.__getitem__)[: round(2 * len(lengths) / 3)])
-    if method in (SUCCESSES, HUMAN):
+    if method in (SUCCESSES, TRIMMED_SUCCESSES, HUMAN):
         return [i for i, x in read_truth(data).items() if (x["flaw"] == "human" if method == HUMAN else x["success"])]
     return sorted(lengths)
 
 
 def _weight_file(job: Job, data: Path) -> Path:
-    """The two baselines that weigh frames are given to `train` as another program's weights."""
+    """The baselines that weigh frames are given to `train` as another program's weights."""
     measurements, ours = read_labels(label_path(data)).measurements, pq.read_table(label_path(data))
     weights = np.random.default_rng(job.seed).permutation(ours["topawr.weight"].to_numpy())
-    if job.method == TRIMMED:
+    if job.method != SHUFFLED:
         moving = [np.ones(each.length) for each in measurements.values()]
         for own, each in zip(moving, measurements.values(), strict=True):
             for first, last in each.notes[STILL]:
@@ -125,16 +144,16 @@ def run_job(job: Job) -> None:
     shutil.rmtree(run, ignore_errors=True)
     with quiet():
         data = labelled(study.data, job.seed)
-        is_given = job.method in (TRIMMED, SHUFFLED)
+        is_given = job.method in (TRIMMED, TRIMMED_SUCCESSES, SHUFFLED)
         labels = _weight_file(job, data) if is_given else label_path(data).resolve()
         method = job.method if job.method in (PRUNE, AWR) else PRUNE if is_given else "uniform"
         dataset = {"repo_id": data, "labels": labels, "episodes": _episodes(job.method, data)}
         if job.method == EXPORTED:
             shutil.rmtree(cleaned := run.with_name(f"{run.name}-data"), ignore_errors=True)
             dataset = {"repo_id": topawr.export(data, out=cleaned, labels=labels, episodes=dataset["episodes"]).root}
-        settings = (*job.settings, f"weighting.method={method}", f"seed={job.seed}")
+        settings = (*study.settings, *job.settings, f"weighting.method={method}", f"seed={job.seed}")
         trained = topawr.train(study.recipe, *settings, dataset=dataset, output_dir=run)
-        robot, more = ("sim", {}) if study.data in _SIM_MIXES else ("env:pusht", {"success_reward": PUSHT_SUCCESS})
+        robot, more = ("sim", {}) if study.data in _RECORDINGS else ("env:pusht", {"success_reward": PUSHT_SUCCESS})
         (tally,) = topawr.evaluate(robot, TRIALS, run, out=run / "eval", seed=job.seed, record=False, **more).policies
     (run / "result.json").write_text(json.dumps(asdict(tally) | {"ess": trained.runs[0].effective_sample_size}))
     print(f"{job.study}, {job.method}, seed {job.seed}: {tally.successes}/{tally.trials}", flush=True)
@@ -144,8 +163,8 @@ def _rows(study: str, jobs: list[Job]) -> list[str]:
     results = {x.method: [job.result() for job in jobs if job.method == x.method] for x in jobs}
     rates = {method: np.array([100 * x["successes"] / x["trials"] for x in own]) for method, own in results.items()}
     return [
-        f"| {study} | {method} | {mean_and_interval(rate)} | "
-        f"{mean_and_interval(rate - rates[PLAIN], '+') if method != PLAIN else ''} | "
+        f"| {study} | {method} | {mean_and_interval(rate)} | {', '.join(f'{x:.0f}' for x in rate)} | "
+        f"{mean_and_interval(rate - rates[PLAIN], '+') if PLAIN in rates.keys() - {method} else ''} | "
         f"{np.mean([x['ess'] for x in results[method]]):.2f} |"
         for method, rate in rates.items()
     ]
@@ -160,7 +179,7 @@ def main(
     seeds: int = 5,
     first_seed: int = 0,
 ) -> None:
-    """--studies and --methods take names with commas between them. Plain cloning always runs."""
+    """--studies and --methods take names with commas between them."""
     (out / "datasets").mkdir(parents=True, exist_ok=True)
     os.chdir(out)
     os.environ["OMP_NUM_THREADS"] = "1"  # one core for each job; results then do not depend on their number
@@ -168,12 +187,12 @@ def main(
         Job(study, method, seed, tuple(settings or ()))
         for study in studies.split(",")
         for method in STUDIES[study].methods
-        if not methods or method in (PLAIN, *methods.split(","))
+        if not methods or method in methods.split(",")
         for seed in range(first_seed, first_seed + seeds)
     ]
     with multiprocessing.get_context("spawn").Pool(jobs) as pool:
         list(pool.imap(run_job, [job for job in every if job.result() is None]))
-    print("| Data | Method | Success in % | Against plain cloning | ESS |\n|---|---|---|---|---|")
+    print("| Data | Method | Success in % | By seed | Against plain cloning | ESS |\n|---|---|---|---|---|---|")
     for study in studies.split(","):
         print("\n".join(_rows(study, [job for job in every if job.study == study])))
 

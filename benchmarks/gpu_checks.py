@@ -16,7 +16,7 @@ from topawr.episodes.demos import STATE, load_demos
 from topawr.policies.planner import Checkpoint
 from topawr.training.metrics import read_metrics
 
-_ACT = ("awr_fast", "cache_features=false", "policy.optimizer_lr_backbone=1e-5")
+_ACT = ("awr_fast", "policy.type=act", "policy.optimizer_lr_backbone=1e-5")
 _SHORT = ("weighting.method=uniform", "steps=4", "batch_size=4", "log_every=1", "save_every=2", "num_workers=0")
 
 

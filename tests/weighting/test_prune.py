@@ -121,3 +121,38 @@ def test_pure_noise_gives_equal_weights(memory):
 )
 def test_the_default_is_prune_unless_a_setting_of_awr_was_changed(settings, method):
     assert load_recipe("awr_pick_cube", settings)[1].weighting.method == method
+
+
+HELD = [episode([0, 10], [0, 1], grasps=[[40, 60]])] * 8
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [
+        episode([0, 6, 8], [0, 0.6, 0.6], grasps=[[40, 60]]),
+        episode([0, 6, 8], [0, 0.6, 0.6], grasps=[[40, 60]], outcome=0.0),
+    ],
+    ids=["gives up", "is known to fail"],
+)
+def test_the_way_to_a_firm_grasp_keeps_its_weight_whatever_goes_wrong_after_it(curve):
+    weights = kept(curve, among=HELD)
+    assert weights[:45].min() > 10 * weights[45:60].max()
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [
+        episode([0, 4, 8], [0, 0.1, 0.1], grasps=[[40, 60]]),
+        episode([0, 6, 8], [0, 0.6, 0.6]),
+        episode([0, 10], [0, 1], grasps=[[40, 60]], outcome=0.0),
+    ],
+    ids=["takes something else", "holds nothing", "fails in a way that the reward does not see"],
+)
+def test_other_failed_episodes_lose_their_approach_too(curve):
+    assert kept(curve, among=HELD)[:45].max() < 0.1
+
+
+def test_a_hold_that_ends_in_a_drop_loses_its_weight_and_both_approaches_keep_theirs():
+    """The reward takes the drop for progress, and the second approach for a setback."""
+    curve = episode([0, 7, 9, 14], [0, 0.7, 0.4, 1], grasps=[[40, 60], [85, 130]], misses=[40])
+    assert np.flatnonzero(kept(curve, among=HELD) < 0.5).tolist() == list(range(45, 65))

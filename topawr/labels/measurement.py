@@ -26,8 +26,8 @@ OUTCOME, OUTCOME_GIVEN = "outcome", "outcome_given"
 # Notes: whether the reward saw the task completed (None: it cannot tell); and the first and last frame of each stretch
 # with the arm still.
 FINISHED, STILL = "finished", "still"
-# Notes: the frames at which the gripper closes in a grasp that is then tried again; those at which it closes on
-# something and keeps it; and the first and last frame of each stretch in which the arm goes away and comes back.
+# Notes: the frames at which the gripper closes in a grasp that is then tried again; and the first and last frame of
+# each stretch in which it holds something, and of each in which the arm goes away and comes back.
 MISSES, GRASPS, DETOURS = "misses", "grasps", "detours"
 
 # An episode's identity: its footage's fingerprint, and its task.

@@ -51,9 +51,9 @@ def missed_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[int]]
     return misses
 
 
-def firm_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[int]]:
-    """By episode: the frames at which a gripper closes on something and keeps it. A thin thing does not show."""
-    grasps: dict[int, list[int]] = {each.index: [] for each in episodes}
+def firm_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[list[int]]]:
+    """By episode: the first and last frame of each time that a gripper holds something. A thin thing does not show."""
+    grasps: dict[int, list[list[int]]] = {each.index: [] for each in episodes}
     for joint in arm.joints:
         if not joint.is_gripper or not joint.commands or joint.is_by_speed:
             continue
@@ -66,8 +66,8 @@ def firm_grasps(arm: Arm, episodes: Sequence[Episode]) -> dict[int, list[int]]:
             ticks = max(1, round(_HOLD_S * episode.fps))
             closings = _closings(openings[episode.index])
             for frame, following in pairwise([*closings, len(is_blocked)]):
-                if np.convolve(is_blocked[frame:following], np.ones(ticks)).max() >= ticks:
-                    grasps[episode.index].append(frame)
+                held = np.flatnonzero(np.convolve(is_blocked[frame:following], np.ones(ticks)) >= ticks)
+                grasps[episode.index] += [[frame, frame + int(held[-1])]] if len(held) else []
     return {index: sorted(frames) for index, frames in grasps.items()}
 
 

@@ -20,5 +20,7 @@ def augmented(pictures: Tensor) -> Tensor:
     parts = [own[:, y : y + height, x : x + width] for own, (y, x) in zip(padded.chunk(count), corners, strict=True)]
     gains = (1 + _BRIGHTNESS * (2 * torch.rand(count, 1) - 1)) * (1 + _COLOUR * (2 * torch.rand(count, 3) - 1)) / 255
     # Row by row: a CPU is slow along three numbers at a time.
-    rows = torch.stack(parts).view(count, -1, 3 * width).float().mul_(gains.to(pictures.device).repeat(1, width)[:, None])
+    rows = (
+        torch.stack(parts).view(count, -1, 3 * width).float().mul_(gains.to(pictures.device).repeat(1, width)[:, None])
+    )
     return rows.clamp_(max=1).view(*pictures.shape[:-3], height, width, 3).movedim(-1, -3)

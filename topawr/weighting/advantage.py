@@ -38,8 +38,8 @@ class Curve:
     intervening: NDArray[np.bool_] | None = None
     # The frames at which the gripper closes in a grasp that is then tried again.
     misses: Sequence[int] = ()
-    # The frames at which the gripper closes on something and keeps it.
-    grasps: Sequence[int] = ()
+    # The stretches in which the gripper holds something, from when it begins to close.
+    grasps: Stretches = ()
     # The stretches in which the arm goes away and comes back to the same pose.
     detours: Stretches = ()
     # Only in training: the detours, and the pauses, that end in the pose in which they began.

@@ -10,8 +10,8 @@ import numpy as np
 
 from topawr.weighting.advantage import CLOCK_DOUBT, Array, Curve, Stretches, jitter
 
-# What is left of a weight, so that the policy still sees those states now and then.
-FLOOR = 0.02
+# What is left of a weight. With more, a policy that strays to where only failed episodes were fails as they did.
+FLOOR = 0.003
 # As shares of the task: a loss of progress up to the first is no evidence, and from the second on it is sure.
 _LOSS = (0.02, 0.08)
 # Likewise for an ending below the usual one.
@@ -29,14 +29,14 @@ _RISING = 0.3
 _MOST, _SAME_STAGE = 0.7, 0.08
 # A hand that misses is on its way to the wrong place for this long before it closes.
 APPROACH_S = 2.0
-# A grasp is complete this long after the gripper begins to close.
+# A gripper takes this long to close or to open.
 _CLOSING_S = 0.5
 
 
 def prune_task(curves: Sequence[Curve], trust: float) -> Array:
     """w = (∏ (1 − evidence)) ^ trust, for the episodes of one task."""
     against, noise = evidence(curves), _SIGMAS * jitter(curves)
-    first_grasps = [_gain(curve, curve.grasps[0]) for curve in curves if curve.grasps]
+    first_grasps = [_gain(curve, curve.grasps[0][0]) for curve in curves if curve.grasps]
     # With less progress than the usual grasp has, the hand has taken something else.
     least = np.median(first_grasps or [0]) - _SHORTFALL[0] * against[0].usual
     kept = []
@@ -46,7 +46,7 @@ def prune_task(curves: Sequence[Curve], trust: float) -> Array:
         is_unexplained = found.failed > 0 and _shortfall(curve, found.usual, noise) == 0
         if not is_unexplained:
             work = np.maximum(work, _won(curve, least, found.usual, noise))
-        kept.append((1 - found.idle) * (1 - found.detour) * work)
+        kept.append((1 - found.idle) * (1 - found.detour) * (1 - _dropped(curve)) * work)
     return weight_of(np.concatenate(kept), trust)
 
 
@@ -97,12 +97,24 @@ def _won(curve: Curve, least: float, usual: float, noise: float) -> Array:
     Where to reach is the hardest thing to learn from 50 episodes, and each episode shows it only once or twice.
     """
     won = np.zeros(len(curve.progress))
-    missed = _missed(curve, [frame for frame in curve.misses if frame not in curve.grasps])
-    for frame in curve.grasps:
+    firm = [frame for frame, _ in curve.grasps]
+    missed = _missed(curve, [frame for frame in curve.misses if frame not in firm])
+    for frame in firm:
         if _gain(curve, frame) >= least:
             stop = frame + round(_CLOSING_S * curve.fps)
-            won[:stop] = np.maximum(won[:stop], (1 - _undone(curve, usual, noise, stop)) * (1 - missed[:stop]))
+            undone = _undone(curve, usual, noise, stop)
+            undone[max(0, frame - round(APPROACH_S * curve.fps)) :] = 0  # a reward may take a second try for a setback
+            won[:stop] = np.maximum(won[:stop], (1 - undone) * (1 - missed[:stop]))
     return won
+
+
+def _dropped(curve: Curve) -> Array:
+    """What had to be grasped again was let go too early. A reward may take that for the end of the task."""
+    dropped, closing = np.zeros(len(curve.progress)), round(_CLOSING_S * curve.fps)
+    for first, last in curve.grasps:
+        if first in curve.misses:
+            dropped[first + closing : last + closing] = 1
+    return dropped
 
 
 def _undone(curve: Curve, usual: float, noise: float, stop: int | None = None) -> Array:

@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from topawr.training.augmentation import augmented
+from topawr.training.chunks import policy_section
+from topawr.training.policy import horizon, policy_config
+from topawr.training.request import read_request
+
+
+@pytest.mark.parametrize(
+    ("words", "fps", "lengths"),
+    [
+        ("recipe=awr_fast", 30, (48, 12)),
+        ("recipe=awr_fast", 10, (16, 4)),
+        ("recipe=awr_pick_cube", 30, (48, 12)),
+        ("recipe=awr policy.type=diffusion", 25, (39, 10)),
+        ("recipe=awr policy.type=diffusion policy.horizon=8", 30, (7, 7)),
+        ("recipe=awr policy.chunk_size=5", 30, (5, 5)),
+        ("recipe=awr policy.n_action_steps=80", 30, (80, 80)),
+        ("recipe=awr policy.temporal_ensemble_coeff=0.01", 30, (48, 1)),
+        ("recipe=awr chunk_seconds=0.1", 30, (12, 12)),
+        ("--policy.type=act", 30, (100, 100)),
+        ("--policy.type=diffusion", 30, (63, 32)),
+    ],
+)
+def test_seconds_become_frames_unless_frames_are_given(words, fps, lengths):
+    config = policy_config(policy_section(read_request(None, words.split(), None).recipe, fps), "cpu")
+    assert (horizon(config), config.n_action_steps) == lengths
+
+
+def test_a_lerobot_line_gets_neither_relative_actions_nor_augmentation():
+    line, ours = (read_request(None, [word], None) for word in ("--policy.type=act", "recipe=awr"))
+    assert (line.name, line.recipe.relative_actions, line.recipe.augment) == ("awr", False, False)
+    assert (ours.recipe.relative_actions, ours.recipe.augment) == (True, True)
+
+
+def test_augmentation_moves_and_lights_each_sample_a_little_and_its_ticks_alike():
+    torch.manual_seed(0)
+    pictures = torch.full((200, 2, 3, 72, 96), 50, dtype=torch.uint8)
+    pictures[..., 30, 40] = 150
+    changed = augmented(pictures)
+    assert changed.shape == pictures.shape
+    assert torch.equal(changed[:, 0], changed[:, 1])
+    spots = {divmod(int(each[0, 0].argmax()), 96) for each in changed}
+    assert spots == {(30 + y, 40 + x) for y in range(-2, 3) for x in range(-2, 3)}
+    gains = changed[:, 0, :, 0, 0] * 255 / 50
+    assert 0.72 <= gains.min() < 0.8 < 1.2 < gains.max() <= 1.32
+    assert (gains[:, 0] != gains[:, 1]).all()
