@@ -48,7 +48,9 @@ _RECORDINGS = {name: {"mix": mix} for name, mix in _MIXES.items()} | {
 }
 # Stock ACT, as small as two cores need it. An encoder that runs only once cannot have augmentation.
 SMALL_ACT = ("policy.type=act", "cache_features=true", "frame_stride=3", "steps=1500", "warmup=0.1")
-_AS_LEROBOT = ("chunk_seconds=null", "relative_actions=false", "augment=false")
+# The chunks that `awr` gives diffusion at 20 Hz, and LeRobot's own.
+_DIFFUSION = ("policy.type=diffusion", "policy.horizon=32", "policy.n_action_steps=8")
+_LEROBOTS_DIFFUSION = ("policy.type=diffusion", "policy.horizon=64", "policy.n_action_steps=32")
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,9 @@ STUDIES = {
     "sim-cup-cameras": Study("sim-cup", "awr_sim_fast"),
     "sim-wide-cameras": Study("sim-wide", "awr_sim_fast"),
     "act": Study("sim-flawed", "awr_sim_fast", settings=SMALL_ACT),
-    "act-as-lerobot": Study("sim-flawed", "awr_sim_fast", settings=(*SMALL_ACT, *_AS_LEROBOT)),
-    "diffusion": Study("sim-flawed", "awr_sim_pick_cube", settings=("policy.type=diffusion",)),
-    "diffusion-as-lerobot": Study("sim-flawed", "awr_sim_pick_cube", settings=("policy.type=diffusion", *_AS_LEROBOT)),
+    "act-as-lerobot": Study("sim-flawed", "awr_sim_fast", settings=(*SMALL_ACT, "chunk_seconds=null")),
+    "diffusion": Study("sim-flawed", "awr_sim_pick_cube", settings=_DIFFUSION),
+    "diffusion-as-lerobot": Study("sim-flawed", "awr_sim_pick_cube", settings=_LEROBOTS_DIFFUSION),
 } | {
     f"{data}-{sight}": Study(
         data, recipe, _ON_CLEAN if data == "sim-clean" else (*_ON_CLEAN, SUCCESSES, TRIMMED_SUCCESSES)

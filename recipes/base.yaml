@@ -3,7 +3,6 @@ policy:
   type: act
 chunk_seconds: 1.6
 played_seconds: 0.4
-relative_actions: true
 augment: true
 steps: 100000
 batch_size: 8

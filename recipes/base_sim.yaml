@@ -7,6 +7,8 @@ dataset:
   inputs: [observation.state, observation.environment_state]
 policy:
   act:
+    chunk_size: 20
+    n_action_steps: 10
     dim_model: 64
     n_heads: 4
     dim_feedforward: 256
@@ -16,6 +18,8 @@ policy:
     optimizer_lr: 1e-3
     optimizer_fused: true
   diffusion:
+    horizon: 16
+    n_action_steps: 8
     down_dims: [32, 64]
     kernel_size: 3
     diffusion_step_embed_dim: 32

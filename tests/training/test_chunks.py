@@ -28,10 +28,9 @@ def test_seconds_become_frames_unless_frames_are_given(words, fps, lengths):
     assert (horizon(config), config.n_action_steps) == lengths
 
 
-def test_a_lerobot_line_gets_neither_relative_actions_nor_augmentation():
+def test_a_lerobot_line_gets_no_augmentation():
     line, ours = (read_request(None, [word], None) for word in ("--policy.type=act", "recipe=awr"))
-    assert (line.name, line.recipe.relative_actions, line.recipe.augment) == ("awr", False, False)
-    assert (ours.recipe.relative_actions, ours.recipe.augment) == (True, True)
+    assert (line.name, line.recipe.augment, ours.recipe.augment) == ("awr", False, True)
 
 
 def test_augmentation_moves_and_lights_each_sample_a_little_and_its_ticks_alike():

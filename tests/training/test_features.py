@@ -56,7 +56,14 @@ def test_stock_lerobot_gets_from_full_size_frames_the_features_that_small_stride
     (demo,), _ = load_demos(opened, opened.episodes[:1], [STATE, ACTION, camera])
     pictures = torch.from_numpy(demo.footage[camera].read(range(0, demo.episode.length, 40))).permute(0, 3, 1, 2)
     with torch.nn.modules.module.register_module_forward_pre_hook(spy):
-        settings = ("dataset.episodes=0", "frame_stride=40", "weighting.method=uniform", "steps=1")
+        settings = (
+            "dataset.episodes=0",
+            "frame_stride=40",
+            "weighting.method=uniform",
+            "steps=1",
+            CACHED,
+            "policy.type=act",
+        )
         first = train(labelled, *settings, f"batch_size={len(pictures)}", recipe="awr_sim_fast")
         # Fine-tuning keeps the size without being told.
         tuned = train(labelled, *settings, f"policy.path={first.output_dir}", "image_size=null", recipe="awr_sim_fast")

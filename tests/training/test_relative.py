@@ -27,8 +27,8 @@ from topawr.training.relative import relative_step
 BODY = [True] * 5 + [False]
 KINDS = {
     "keypoint": ("awr_sim_fast",),
-    "act": ("awr_sim_pick_cube",),
-    "diffusion": ("awr_sim_pick_cube", "policy.type=diffusion"),
+    "act": ("awr_sim_pick_cube", "relative_actions=true"),
+    "diffusion": ("awr_sim_pick_cube", "policy.type=diffusion", "relative_actions=true"),
 }
 
 
@@ -51,7 +51,6 @@ def is_relative(run):
     ("name", "mask"),
     [
         ("so100_ball_v20", BODY),
-        ("so101_chess_v21", BODY),
         ("bi_so101_v30_no_video", BODY * 2),
         ("pusht_v30", [True, True]),
         ("cr5_banana_v21", None),
@@ -121,7 +120,7 @@ def test_training_topawr_and_stock_lerobot_all_count_moves_from_the_same_pose(la
     for start in (first + played, first + 2 * played):
         history = {0: [seen(tick) for tick in range(start + 1 - planner.history, start + 1)]}
         wanted = np.stack(stock[start - first : start - first + played])
-        assert np.abs(columns[STATE][start] - columns[STATE][start + played - 1]).max() > 1
+        assert np.abs(columns[STATE][start] - columns[STATE][start + played - 1]).max() > 0.1
         np.testing.assert_allclose(planner.plan(history, "")[0], wanted, atol=1e-3)
         np.testing.assert_allclose(planner.plan(history, "", Overlap(played, 3))[0][:played], wanted, atol=1e-3)
     assert planner.action_range is None

@@ -81,8 +81,8 @@ class Recipe:
     chunk_seconds: float | None = None
     # With chunk_seconds: how much of each chunk is played before the policy looks again.
     played_seconds: float = 0.4
-    # Whether such a policy predicts moves from the arm's pose, for each joint whose data allows it.
-    relative_actions: bool = False
+    # Whether such a policy predicts moves from the arm's pose, where the data allows it. Default: only keypoint.
+    relative_actions: bool | None = None
     # Whether the pictures shift a little and change their light, unless dataset.image_transforms is enabled.
     augment: bool = False
     weighting: Weighting = field(default_factory=Weighting)

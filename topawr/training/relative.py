@@ -13,6 +13,7 @@ from topawr.episodes.arm import is_gripper
 from topawr.episodes.demos import ACTION, STATE, Demo
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import processor_settings
+from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.training.policy import CHUNKED
 
 _STEP = "relative_actions_processor"
@@ -23,7 +24,7 @@ _SEAM = 0.75
 
 
 def relative_step(
-    wanted: bool, config: Any, demos: Sequence[Demo], card: Card, trained: str | Path | None
+    wanted: bool | None, config: Any, demos: Sequence[Demo], card: Card, trained: str | Path | None
 ) -> RelativeActionsProcessorStep | None:
     """None if every action stays absolute. A policy that is already `trained` keeps the kind that it has learned."""
     if config.type not in CHUNKED:
@@ -31,7 +32,7 @@ def relative_step(
     if trained:
         stored = processor_settings(trained, _STEP)
         return RelativeActionsProcessorStep(**stored) if stored.get("enabled") else None
-    if not wanted:
+    if not (config.type == KEYPOINT if wanted is None else wanted):  # ACT and diffusion did worse with them
         return None
     if getattr(config, "temporal_ensemble_coeff", None) is not None:
         note("Actions: all absolute, since temporal ensembling would average moves that start at different poses.")
