@@ -14,6 +14,6 @@ policy:
     optimizer_lr_backbone: 0
     optimizer_fused: true
 image_size: 96
-steps: 2500
+steps: 4000
 batch_size: 32
 warmup: 0.05

@@ -33,15 +33,16 @@ def test_a_lerobot_line_gets_no_augmentation():
     assert (line.name, line.recipe.augment, ours.recipe.augment) == ("awr", False, True)
 
 
-def test_augmentation_moves_and_lights_each_sample_a_little_and_its_ticks_alike():
+@pytest.mark.parametrize(("camera", "most"), [("observation.images.left_wrist", 2), ("observation.images.top", 6)])
+def test_augmentation_moves_and_lights_each_sample_a_little_and_its_ticks_alike(camera, most):
     torch.manual_seed(0)
     pictures = torch.full((200, 2, 3, 72, 96), 50, dtype=torch.uint8)
     pictures[..., 30, 40] = 150
-    changed = augmented(pictures)
+    changed = augmented(pictures, camera)
     assert changed.shape == pictures.shape
     assert torch.equal(changed[:, 0], changed[:, 1])
     spots = {divmod(int(each[0, 0].argmax()), 96) for each in changed}
-    assert spots == {(30 + y, 40 + x) for y in range(-2, 3) for x in range(-2, 3)}
+    assert {y - 30 for y, _ in spots} == {x - 40 for _, x in spots} == set(range(-most, most + 1))
     gains = changed[:, 0, :, 0, 0] * 255 / 50
     assert 0.72 <= gains.min() < 0.8 < 1.2 < gains.max() <= 1.32
     assert (gains[:, 0] != gains[:, 1]).all()

@@ -31,6 +31,10 @@ def short_name(camera: str) -> str:
     return _CAMERA_PREFIX.sub("", camera)
 
 
+def is_on_the_arm(camera: str) -> bool:
+    return bool(_ON_THE_ARM.search(short_name(camera).lower()))
+
+
 def colour_cameras(dataset: Dataset) -> list[str]:
     """Cameras that have files, without depth streams, which are often declared as plain video."""
 
@@ -65,7 +69,7 @@ def choose_camera(dataset: Dataset, wanted: str | None) -> str:
             f"{dataset.root} has no video files of a colour camera (looked for {example}).",
             "Copy or download its videos/ folder; one camera is enough.",
         )
-    return min(cameras, key=lambda camera: bool(_ON_THE_ARM.search(short_name(camera).lower())))
+    return min(cameras, key=is_on_the_arm)
 
 
 def choose_episodes(dataset: Dataset, wanted: str | int | Iterable[int] | None) -> list[Episode]:

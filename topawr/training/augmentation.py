@@ -3,16 +3,19 @@
 import torch
 from torch import Tensor
 
-# A camera is knocked by up to this share of its picture's longer side.
-_SHIFT = 0.02
+from topawr.episodes.choose import is_on_the_arm
+
+# A camera is knocked by up to this share of its picture's longer side. One that is screwed to the arm moves less, and
+# the policy needs it to aim.
+_SHIFT, _SHIFT_ON_THE_ARM = 0.06, 0.02
 # The light changes by up to these shares: all of it, and each colour.
 _BRIGHTNESS, _COLOUR = 0.2, 0.1
 
 
-def augmented(pictures: Tensor) -> Tensor:
+def augmented(pictures: Tensor, camera: str) -> Tensor:
     """Bytes in, and 0..1 out. They are (samples, [ticks,] 3, height, width), and a sample's ticks change alike."""
     count, (height, width) = len(pictures), pictures.shape[-2:]
-    most = max(1, round(_SHIFT * max(height, width)))
+    most = max(1, round((_SHIFT_ON_THE_ARM if is_on_the_arm(camera) else _SHIFT) * max(height, width)))
     padded = pictures.flatten(0, -4).movedim(1, -1)
     for axis in (1, 2):  # torch's own padding takes eight times as long
         padded = torch.cat([*[padded.narrow(axis, 0, 1)] * most, padded, *[padded.narrow(axis, -1, 1)] * most], axis)

@@ -71,7 +71,7 @@ class Preparation:
             elif is_training and self._transforms:
                 pictures[key] = self._transforms(values).float().div_(255)
             else:
-                pictures[key] = augmented(values) if is_training and self._augments else values.float().div_(255)
+                pictures[key] = augmented(values, key) if is_training and self._augments else values.float().div_(255)
         if self._relative:
             # Diffusion sees several states. LeRobot's step subtracts the oldest here, but adds the newest on the arm.
             mask = self._relative._build_mask(batch[ACTION].shape[-1])
