@@ -25,6 +25,7 @@ nav:
       - reference.md
       - formats.md
       - benchmarks.md
+      - CHANGELOG.md
   - Development:
       - architecture.md
       - CONTRIBUTING.md

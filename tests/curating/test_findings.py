@@ -149,6 +149,16 @@ def test_second_tries_are_found_where_the_simulated_demonstrator_made_them(dark,
     assert tries == {index for index, each in read_labels(path).measurements.items() if each.notes["misses"]}
 
 
+def test_firm_grasps_are_found_where_the_simulated_hand_lifted_the_cube(dark):
+    measurements = read_labels(dark / "scores/topawr.parquet").measurements
+    table = pq.read_table(next(dark.glob("data/*/*.parquet"))).to_pandas()
+    for index, rows in table.groupby("episode_index"):
+        is_lifted = np.stack(rows["observation.environment_state"])[:, 2] > 0.05
+        grasps = measurements[index].notes["grasps"]
+        assert len(grasps) == np.count_nonzero(np.diff(is_lifted.astype(int)) == 1)
+        assert all(is_lifted[first:last].any() and not is_lifted[first] for first, last in grasps)
+
+
 def test_a_copy_follows_a_renumbering_and_is_none_without_its_original(squares):
     videos = squares / "videos" / footage.CAMERA
     footage.write_video(videos / "005.mp4", footage.moving_picture(42, 64, 64, seed=2), 10, options={"crf": "15"})

@@ -11,10 +11,11 @@ from lerobot.datasets import LeRobotDataset
 
 import topawr
 from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, load_demos
 from topawr.errors import TopawrError
 from topawr.hardware import cameras
 from topawr.joints import GRIPPER, STEPS_PER_DEGREE
+from topawr.policies.card import describe
 from topawr.policies.entrants import common_card, load_entrant
 from topawr.sim import camera, recording, writer
 from topawr.sim.camera import KEY, WRIST_KEY
@@ -235,6 +236,24 @@ def test_the_virtual_arm_takes_on_the_scene_that_a_trial_asks_for(arm):
             first, second = (front.async_read(5000).astype(int) for _ in range(2))
             assert ((first != second).mean() > 0.5) == (scene == "realistic")
     remote.close()
+
+
+def test_trials_start_where_the_recording_did_in_the_simulator_and_on_the_virtual_arm(realistic, arm):
+    wide = topawr.sim_record("pick_cube", 1, "wide", fps=5, mix={"clean": 1}, area="wide")
+    assert (wide.successes, len(LeRobotDataset("local/wide", wide.root, video_backend="pyav")) > 0) == (1, True)
+    remote, spans = RemoteScene(yaml.safe_load(arm.profile.read_text())["scene"]), []
+    for folder in (wide.root, realistic):
+        dataset = open_dataset(str(folder))
+        card = describe(dataset, load_demos(dataset, dataset.episodes, [STATE, ACTION])[0])
+        station, starts = SimStation(card, 0, []), []
+        for position in range(60):
+            station.prepare(position, "")
+            starts.append(station.observe()[ENVIRONMENT][[0, 1, 4, 5]])
+        remote.reset(0, 59, card.scene, card.area)
+        np.testing.assert_allclose(arm.world.target[:2], starts[-1][2:], atol=1e-6)
+        spans.append(np.ptp(starts, axis=0))
+    remote.close()
+    np.testing.assert_allclose(spans, [[0.11, 0.16, 0.09, 0.08], [0.06, 0.08, 0.03, 0.03]], rtol=0.1)
 
 
 def test_a_plan_for_a_clean_policy_on_the_virtual_arm_names_only_the_front_camera(arm, camera_policy, tmp_path):

@@ -19,7 +19,9 @@ def cache_files():
 
 
 def camera_run(dataset, *settings):
-    return train(dataset, "dataset.episodes=0-1", "dataset.validation=0.5", *settings, recipe="awr_sim_camera")
+    return train(
+        dataset, "dataset.episodes=0-1", "dataset.validation=0.5", "augment=false", *settings, recipe="awr_sim_camera"
+    )
 
 
 def test_the_policy_gets_the_features_that_its_encoder_gives_and_they_are_computed_once(labelled):

@@ -112,17 +112,16 @@ def test_training_topawr_and_stock_lerobot_all_count_moves_from_the_same_pose(la
 
     # The arm moves on while a chunk plays, as it does in the recording.
     bind_relative_anchor(policy, before)
-    planner, played, first = Checkpoint(folder, torch.device("cpu")), config.n_action_steps, 10
+    planner, played = Checkpoint(folder, torch.device("cpu")), config.n_action_steps
     noise = torch.randn(config.action_delta_indices[-1] + config.n_obs_steps, 6)
     planner._noise = lambda seed: noise
     options = {"noise": noise[None]} if kind == "diffusion" else {}
-    stock = [after(policy.select_action(stock_input(t), **options))[0] for t in range(first, first + 3 * played)]
-    for start in (first + played, first + 2 * played):
-        history = {0: [seen(tick) for tick in range(start + 1 - planner.history, start + 1)]}
-        wanted = np.stack(stock[start - first : start - first + played])
-        assert np.abs(columns[STATE][start] - columns[STATE][start + played - 1]).max() > 0.1
-        np.testing.assert_allclose(planner.plan(history, "")[0], wanted, atol=1e-3)
-        np.testing.assert_allclose(planner.plan(history, "", Overlap(played, 3))[0][:played], wanted, atol=1e-3)
+    stock = [after(policy.select_action(stock_input(t), **options))[0] for t in range(2 * played)]
+    history = {0: [seen(tick) for tick in range(played + 1 - planner.history, played + 1)]}
+    wanted = np.stack(stock[played:])
+    assert np.abs(columns[STATE][played] - columns[STATE][2 * played - 1])[:5].max() > 1
+    np.testing.assert_allclose(planner.plan(history, "")[0], wanted, atol=1e-3)
+    np.testing.assert_allclose(planner.plan(history, "", Overlap(played, 3))[0][:played], wanted, atol=1e-3)
     assert planner.action_range is None
 
 

@@ -13,6 +13,7 @@ from huggingface_hub.utils import validate_repo_id
 
 from topawr.errors import TopawrError, first_line
 from topawr.files import shown
+from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.training.data import Source
 from topawr.training.recipe import Recipe
 from topawr.training.record import label_settings
@@ -74,7 +75,8 @@ def model_card(run: Run, recipe: Recipe, sources: list[Source]) -> str:
     return (
         f"---\n{header.to_yaml()}\n---\n\n# A LeRobot policy of type `{run.policy}`\n\n"
         f"It was trained with topawr {version('topawr')} for {run.steps} steps of {recipe.batch_size} samples. "
-        "It loads in LeRobot without topawr.\n\n## How the data was weighted\n\n"
+        f"It loads in LeRobot {'once topawr is installed' if run.policy == KEYPOINT else 'without topawr'}.\n\n"
+        "## How the data was weighted\n\n"
         f"The method was `{run.method}`. {_MEANINGS.get(run.method, _BY_PROGRESS)}\n\n"
         f"{'' if run.method == 'uniform' else weighted}"
         f"{textwrap.indent('\n'.join(facts), '    ')}\n"  # a code block, in which a task's text stays text
