@@ -36,7 +36,7 @@ def main(dataset: str, episodes: str, runs: list[Path], frames: int = 20) -> Non
                 errors[name].append(np.abs(chunk[:frames] - wanted))
     print(f"| Policy | The first {frames // 2} actions | The first {frames} |\n|---|---|---|")
     for name, own in errors.items():
-        print(f"| {name} | {np.mean(np.array(own)[:, : frames // 2]):.2f} | {np.mean(own):.2f} |")
+        print(f"| {name} | {np.mean(np.array(own)[:, : frames // 2]):.3g} | {np.mean(own):.3g} |")
 
 
 if __name__ == "__main__":

@@ -149,9 +149,9 @@ def test_second_tries_are_found_where_the_simulated_demonstrator_made_them(dark,
     assert tries == {index for index, each in read_labels(path).measurements.items() if each.notes["misses"]}
 
 
-def test_firm_grasps_are_found_where_the_simulated_hand_lifted_the_cube(dark):
+def test_firm_grasps_are_found_where_the_simulated_hand_lifted_the_cube(dark, recorded):
     measurements = read_labels(dark / "scores/topawr.parquet").measurements
-    table = pq.read_table(next(dark.glob("data/*/*.parquet"))).to_pandas()
+    table = pq.read_table(next(recorded.glob("data/*/*.parquet"))).to_pandas()
     for index, rows in table.groupby("episode_index"):
         is_lifted = np.stack(rows["observation.environment_state"])[:, 2] > 0.05
         grasps = measurements[index].notes["grasps"]
