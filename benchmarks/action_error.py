@@ -11,9 +11,9 @@ import numpy as np
 import torch
 import typer
 
-from topawr.episodes.choose import choose_episodes, colour_cameras
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.data.choose import choose_episodes, colour_cameras
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.policies.planner import Checkpoint, Overlap
 

@@ -15,12 +15,12 @@ from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 
 import topawr
 from benchmarks.serving import answering, virtual_arms
+from topawr.data.so_arm import KEYS, ONE_ARM
 from topawr.hardware.arm import Arm
 from topawr.hardware.arms import Arms
 from topawr.hardware.calibration import read_calibration
 from topawr.hardware.guard import Limits
 from topawr.hardware.ticker import Ticker
-from topawr.joints import KEYS, ONE_ARM
 from topawr.policies.pilot import Pilot
 from topawr.policies.planner import Checkpoint
 from topawr.sim.world import REST_POSE

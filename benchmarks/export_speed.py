@@ -20,7 +20,7 @@ from lerobot.datasets import LeRobotDataset
 from lerobot.datasets.dataset_tools import delete_episodes, merge_datasets
 
 import topawr
-from topawr.console import quiet
+from topawr.support.console import quiet
 
 RECORDINGS = Path(__file__).parents[2] / "shared/data/datasets"
 

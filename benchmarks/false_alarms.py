@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from topawr.evaluation.statistics import ALPHA, fixed_p, sequential_p
+from topawr.trials.statistics import ALPHA, fixed_p, sequential_p
 
 _RUNS = 4000
 _fixed, _sequential = (np.vectorize(cache(test)) for test in (fixed_p, sequential_p))

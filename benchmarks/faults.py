@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from numpy.random import Generator
 
 from benchmarks.footage import write_video
-from topawr.episodes.choose import colour_cameras
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.demos import ACTION, STATE, feature_names, load_demos
+from topawr.data.choose import colour_cameras
+from topawr.data.dataset import Dataset
+from topawr.data.demos import ACTION, STATE, feature_names, load_demos
 
 _VIDEOS, _DATA = "videos/{video_key}/{episode_index:03d}.mp4", "data/{episode_index:03d}.parquet"
 # Grey levels.

@@ -17,11 +17,11 @@ import typer
 import topawr
 from benchmarks.faults import Seconds, Source
 from benchmarks.planted import RECORDINGS
-from topawr.console import quiet
-from topawr.curating.checks.registry import run_checks
-from topawr.curating.recording import read_recording
-from topawr.episodes.dataset import open_dataset
+from topawr.checks.recording import read_recording
+from topawr.checks.registry import run_checks
+from topawr.data.dataset import open_dataset
 from topawr.labels.findings import Finding
+from topawr.support.console import quiet
 
 WITHIN_S = 0.5
 _PROGRESS = ("idle", "undone", "unfinished")

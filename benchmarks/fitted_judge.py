@@ -11,14 +11,14 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from topawr.devices import choose_device
-from topawr.episodes.demos import Observation
-from topawr.evaluation.fitted_judge import FittedJudge
-from topawr.joints import Pose
+from topawr.data.demos import Observation
+from topawr.data.so_arm import Pose
 from topawr.policies.entrants import load_entrant
 from topawr.policies.planner import Checkpoint
 from topawr.rewards.fitted.tracks import FPS
-from topawr.stations.simulator import SimStation
+from topawr.support.devices import choose_device
+from topawr.trials.fitted_judge import FittedJudge
+from topawr.trials.stations.simulator import SimStation
 
 AT_ONCE, AT_THE_LIMIT = "ended as soon as it succeeds", "run to the time limit"
 

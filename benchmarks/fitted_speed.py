@@ -24,8 +24,8 @@ import typer
 
 from benchmarks.footage import CAMERA, write_video
 from benchmarks.planted import RECORDINGS
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import STATE, load_demos
 
 RELEASE = "6bbb2b7"
 ROOT = Path(__file__).parents[1]

@@ -23,10 +23,10 @@ from filelock import FileLock
 import topawr
 from benchmarks.pusht_mix import SUCCESS, write_mix
 from benchmarks.weighting import MILD_MIX, mean_and_interval
-from topawr.console import quiet
 from topawr.labels.file import label_path, read_labels
 from topawr.labels.measurement import STILL
 from topawr.sim.truth import TRUTH_FILE, read_truth
+from topawr.support.console import quiet
 
 PUSHT = Path(__file__).parents[2] / "shared/data/datasets/pusht_v30"
 EPISODES, TRIALS = 50, 100

@@ -10,10 +10,10 @@ import torch
 import typer
 
 import topawr
-from topawr.console import quiet
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import STATE, load_demos
 from topawr.policies.planner import Checkpoint
+from topawr.support.console import quiet
 from topawr.training.metrics import read_metrics
 
 _ACT = ("awr_fast", "policy.type=act", "policy.optimizer_lr_backbone=1e-5")

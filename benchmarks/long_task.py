@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 import topawr
-from topawr.episodes.dataset import open_dataset
-from topawr.progress.curves import progress_curves
+from topawr.assess.curves import progress_curves
+from topawr.data.dataset import open_dataset
 from topawr.rewards import compass, topreward
 from topawr.rewards.method import Extras, Video
 from topawr.rewards.sampling import watch

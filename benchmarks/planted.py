@@ -16,11 +16,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import topawr
 from benchmarks.planting import FPS, IDLE, UNDOING, WORK, Planted, plant
-from topawr.auditing.metrics import roc_auc
-from topawr.console import quiet
-from topawr.episodes.dataset import open_dataset
+from topawr.assess.curves import curves_of
+from topawr.assess.success import roc_auc
+from topawr.data.dataset import open_dataset
 from topawr.labels.file import read_labels
-from topawr.progress.curves import curves_of
+from topawr.support.console import quiet
 
 RECORDINGS = [
     Path(__file__).parents[2] / "shared/data/datasets" / name for name in ("so100_ball_v20", "cr5_banana_v21")

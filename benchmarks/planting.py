@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.footage import write_video
-from topawr.episodes.choose import colour_cameras
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.demos import STATE, load_demos
+from topawr.data.choose import colour_cameras
+from topawr.data.dataset import Dataset
+from topawr.data.demos import STATE, load_demos
 
 FPS, WIDTH, HEIGHT = 10, 192, 144
 FLAWS = ("none", "stall", "undo", "stuck")

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from gym_pusht.envs import PushTEnv
 from scipy.ndimage import gaussian_filter1d
 
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, load_demos
 from topawr.sim.truth import TRUTH_FILE, TRUTH_SCHEMA
 from topawr.sim.writer import Frame, Writer
 

@@ -21,7 +21,7 @@ import typer
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks import footage
-from topawr.episodes.dataset import open_dataset
+from topawr.data.dataset import open_dataset
 from topawr.labelling.publish import derive_and_write
 from topawr.labels.file import PREVIEW_HORIZON, Labels, label_path
 from topawr.labels.measurement import ESTIMATE, STILL, Measurement, Settings

@@ -25,13 +25,13 @@ import topawr
 from benchmarks import gains
 from benchmarks.conditioning import conditioning
 from benchmarks.weighting import mean_and_interval
-from topawr.console import quiet
-from topawr.evaluation.plan import TRIALS_FILE, read_log
-from topawr.improving.folder import Folder
-from topawr.improving.result import ImproveResult
 from topawr.policies.checkpoint import checkpoint_folder, weights_digest
 from topawr.policies.entrants import load_entrant
+from topawr.rounds.folder import Folder
+from topawr.rounds.result import ImproveResult
+from topawr.support.console import quiet
 from topawr.training.record import stored_recipe
+from topawr.trials.plan import TRIALS_FILE, read_log
 
 ROUNDS = 3
 FIRST, IMPROVED = "first policy", "three rounds"

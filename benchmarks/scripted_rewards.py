@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr.episodes.dataset import open_dataset
+from topawr.data.dataset import open_dataset
 from topawr.labelling.plan import control_episodes
 from topawr.labelling.publish import derive_and_write
 from topawr.labels.file import Labels, label_path

@@ -15,13 +15,13 @@ import typer
 from scipy.stats import spearmanr
 
 import topawr
-from topawr.auditing.metrics import roc_auc
-from topawr.console import quiet
+from topawr.assess.curves import curves_of
+from topawr.assess.success import roc_auc
+from topawr.assess.weighting.advantage import chunk_advantage
 from topawr.labels.file import PREVIEW_HORIZON, read_labels
-from topawr.progress.curves import curves_of
 from topawr.sim.tasks import TASKS
 from topawr.sim.truth import TRUTH_FILE, read_truth
-from topawr.weighting.advantage import chunk_advantage
+from topawr.support.console import quiet
 
 # ACT's default chunk, and that of the simulated recipes.
 HORIZONS = (PREVIEW_HORIZON, 20)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 import typer
 
-from topawr.episodes.video import scan_file
-from topawr.progress.readings import reading
+from topawr.data.video import scan_file
+from topawr.labels.readings import reading
 from topawr.rewards.method import Extras
 from topawr.rewards.registry import find_scorer
 from topawr.rewards.scorer import Models, Options

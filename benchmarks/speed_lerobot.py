@@ -65,7 +65,7 @@ def _stock(model: Path, root: Path, device: str) -> tuple[float, float]:
 
 def _ours(model: Path, root: Path, device: str) -> tuple[float, float]:
     """From the file to the measurement, with no warm-up and no overlap with another episode."""
-    from topawr.episodes.dataset import open_dataset
+    from topawr.data.dataset import open_dataset
     from topawr.rewards.method import Extras
     from topawr.rewards.registry import find_scorer
     from topawr.rewards.scorer import Models, Options
@@ -84,7 +84,7 @@ def _same_prefixes(model: Path, root: Path, device: str, repeats: int) -> None:
     from lerobot.rewards.factory import make_frame_scorer
 
     from benchmarks.speed import episode
-    from topawr.episodes.dataset import open_dataset
+    from topawr.data.dataset import open_dataset
     from topawr.vlm.loading import find_model
 
     frames = open_dataset(str(root)).episodes[0].footage(footage.CAMERA).read(range(0, 15 * FRAMES, 15))

@@ -17,7 +17,7 @@ import typer
 import topawr
 from benchmarks.gains import PUSHT
 from benchmarks.trainers import stock_losses
-from topawr.console import quiet
+from topawr.support.console import quiet
 from topawr.training.metrics import read_metrics
 
 _SMALL = {"dim_model": 64, "n_heads": 4, "dim_feedforward": 256, "n_encoder_layers": 2, "n_vae_encoder_layers": 1}

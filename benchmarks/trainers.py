@@ -19,9 +19,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.footage import CAMERA, TASK, moving_picture, write_dataset, write_video
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
-from topawr.joints import KEYS
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
+from topawr.data.so_arm import KEYS
 from topawr.training.convert import private_copy
 
 OURS, STOCK = ("-m", "topawr", "train"), ("-m", "lerobot.scripts.lerobot_train")

@@ -18,8 +18,8 @@ import yaml
 import topawr
 from benchmarks.gains import labelled
 from topawr.commands.tune import PENALTY
-from topawr.episodes.dataset import open_dataset
-from topawr.files import write_json
+from topawr.data.dataset import open_dataset
+from topawr.support.files import write_json
 from topawr.vlm.default import CPU_MODEL
 
 DATASETS = Path(__file__).parents[2] / "shared/data/datasets"

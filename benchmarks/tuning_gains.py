@@ -23,9 +23,9 @@ from benchmarks.gains import PLAIN, TRIALS, labelled
 from benchmarks.tuning import SIMULATED, recording, tuned
 from benchmarks.weighting import mean_and_interval
 from topawr.commands.tune import PENALTY
-from topawr.episodes.dataset import open_dataset
-from topawr.files import write_json
+from topawr.data.dataset import open_dataset
 from topawr.labels.file import label_path
+from topawr.support.files import write_json
 
 # `prune` also finds evidence in the joints, which needs no reward. The clock shows how much that alone gives.
 TUNED, CLOCK = "tuned topreward", "a clock"

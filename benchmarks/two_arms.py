@@ -14,10 +14,10 @@ from pathlib import Path
 
 import topawr
 from benchmarks.serving import answering, virtual_arms
-from topawr.episodes.dataset import SIMULATED_ROBOT, open_dataset
-from topawr.episodes.demos import ACTION, STATE, feature_names, read_columns
+from topawr.data.dataset import SIMULATED_ROBOT, open_dataset
+from topawr.data.demos import ACTION, STATE, feature_names, read_columns
+from topawr.data.so_arm import TWO_ARMS
 from topawr.hardware.recorder import features_of
-from topawr.joints import TWO_ARMS
 from topawr.sim import camera
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import World, trial_layout

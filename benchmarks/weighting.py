@@ -21,9 +21,9 @@ from scipy import stats
 
 import topawr
 from benchmarks import scripted_rewards
-from topawr.console import quiet
 from topawr.labels.file import label_path
 from topawr.sim.truth import read_truth
+from topawr.support.console import quiet
 
 TASKS = ("pick_cube", "cube_in_cup", "stack_cubes")
 SEEDS = range(5)

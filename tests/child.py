@@ -18,8 +18,8 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         "topawr.training.run",
-        "topawr.stations.arm",
-        "topawr.evaluation.rollouts",
+        "topawr.trials.stations.arm",
+        "topawr.trials.rollouts",
         "diffusers.optimization",
         "topawr.commands.relabel",
         "topawr.vlm.loading",

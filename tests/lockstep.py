@@ -53,8 +53,8 @@ class Clock:
     def install(self, patch=setattr):
         from topawr.hardware import arm, leader, ticker
         from topawr.policies import pilot
-        from topawr.stations import operator, presses
-        from topawr.stations.keyboard import Keyboard
+        from topawr.trials.stations import operator, presses
+        from topawr.trials.stations.keyboard import Keyboard
 
         read = Keyboard.read
 

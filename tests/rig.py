@@ -10,7 +10,7 @@ import torch
 import yaml
 from safetensors.torch import load_file, save_file
 
-from topawr.joints import GRIPPER, JOINTS, Scale
+from topawr.data.so_arm import GRIPPER, JOINTS, Scale
 from topawr.sim import servos
 from topawr.sim.world import REST_POSE, START_POSE
 

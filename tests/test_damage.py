@@ -17,10 +17,10 @@ from hypothesis import HealthCheck, given, seed, settings
 from tests import tiny
 from tests.damage import damages
 from tests.errands import OUT_AND_BACK, errand
-from topawr.errors import TopawrError
-from topawr.evaluation.plan import read_log
 from topawr.labels.file import read_labels
 from topawr.rewards.fitted.storage import load_model
+from topawr.support.errors import TopawrError
+from topawr.trials.plan import read_log
 
 TIMES = int(os.environ.get("TOPAWR_DAMAGE", 1))
 STORED = Path(__file__).with_name("stored")

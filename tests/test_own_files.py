@@ -8,13 +8,13 @@ import pytest
 
 import topawr
 from tests import tiny
-from topawr import workspace
 from topawr.commands import report
-from topawr.console import quiet
-from topawr.episodes.dataset import open_dataset
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
 from topawr.labels.file import read_labels, write_labels
-from topawr.rewards.cache import cached
+from topawr.support import workspace
+from topawr.support.cache import cached
+from topawr.support.console import quiet
+from topawr.support.errors import TopawrError
 
 INDEX = Path("outputs/index.jsonl")
 

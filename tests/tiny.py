@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 import topawr
 from benchmarks.footage import moving_picture, write_video
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
 from topawr.training import checkpoints
 
 SQUARES = Path(__file__).with_name("stored") / "runs/squares"

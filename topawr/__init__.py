@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from topawr.errors import EpisodeError, TopawrError
+from topawr.support.errors import EpisodeError, TopawrError
 
 if sys.version_info < (3, 12):  # noqa: UP036 - the rest of the package would be a SyntaxError
     raise ImportError(f"topawr needs Python 3.12 or newer, as LeRobot does, and this is {sys.version.split()[0]}.")

@@ -14,9 +14,9 @@ import numpy as np
 
 import topawr
 from benchmarks.planting import plant
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import load_demos
-from topawr.reporting.plot import plot_curves
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import load_demos
+from topawr.ui.plot import plot_curves
 
 PICTURES = Path(__file__).resolve().parents[1] / "pictures"
 _CAMERA, _EPISODE = "observation.images.secondary_0", 7

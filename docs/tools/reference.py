@@ -11,8 +11,8 @@ import typer
 
 import topawr
 from topawr.cli import app
-from topawr.episodes.profile import DatasetProfile
-from topawr.result import Result
+from topawr.data.profile import DatasetProfile
+from topawr.support.result import Result
 from topawr.training.recipe import Recipe
 
 PAGE = Path(__file__).parents[1] / "reference.md"

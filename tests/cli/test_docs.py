@@ -9,8 +9,8 @@ import typer
 
 import topawr
 from docs.tools import reference
+from topawr.checks import registry as checks
 from topawr.cli import app
-from topawr.curating.checks import registry as checks
 from topawr.rewards import registry as rewards
 
 ROOT = Path(__file__).parents[2]

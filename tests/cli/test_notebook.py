@@ -14,8 +14,8 @@ import pytest
 import topawr
 from tests.pushing import PAUSED, STEADY, video_of, write_pushing
 from tests.scripted import square_at
-from topawr.errors import TopawrError
-from topawr.result import Result
+from topawr.support.errors import TopawrError
+from topawr.support.result import Result
 
 HOSTILE = "<script>alert(1)</script> & $5 \x1b[31m"
 SVG = "{http://www.w3.org/2000/svg}"

@@ -9,8 +9,8 @@ import pytest
 
 import topawr
 from tests.scripted import square_at
-from topawr.errors import TopawrError
 from topawr.labels.file import read_labels
+from topawr.support.errors import TopawrError
 
 
 def across(video):

@@ -14,12 +14,12 @@ import zmq
 
 import topawr
 from tests import child, rig
-from topawr.errors import TopawrError
 from topawr.hardware import cameras
 from topawr.hardware.cameras import frame_rate
 from topawr.hardware.faults import Stop
 from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
+from topawr.support.errors import TopawrError
 
 
 def front(arm):

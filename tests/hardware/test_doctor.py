@@ -12,13 +12,13 @@ import yaml
 
 import topawr
 from tests import child, rig
-from topawr.errors import TopawrError
 from topawr.hardware import guard, port, survey
 from topawr.hardware.calibration import read_calibration
 from topawr.sim import servos
 from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import REST_POSE
+from topawr.support.errors import TopawrError
 
 
 def faults(result):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from tests import child, lockstep, rig
+from topawr.data.so_arm import GRIPPER
 from topawr.hardware import guard
-from topawr.joints import GRIPPER
 from topawr.sim import servos
 from topawr.sim.world import REST_POSE, START_POSE
 

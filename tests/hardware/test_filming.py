@@ -1,7 +1,7 @@
 import numpy as np
 from lerobot.datasets.compute_stats import RunningQuantileStats
 
-from topawr.episodes.video import scan_file
+from topawr.data.video import scan_file
 from topawr.hardware.filming import Film
 
 

@@ -9,12 +9,12 @@ import torch
 
 import topawr
 from tests import child, rig
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, feature_names, read_columns
-from topawr.errors import TopawrError
-from topawr.joints import JOINTS, KEYS
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names, read_columns
+from topawr.data.so_arm import JOINTS, KEYS
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.sim.world import START_POSE
+from topawr.support.errors import TopawrError
 
 # Within what was demonstrated, and different in every joint.
 GOAL = START_POSE + np.array([8, 12, -6, -10, 4, 15])

@@ -10,20 +10,20 @@ import topawr
 from benchmarks.two_arms import with_pictures
 from tests import child, rig
 from tests.hardware.test_doctor import faults, install, plug_in  # noqa: F401
-from topawr import joints
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, feature_names, read_columns
-from topawr.errors import TopawrError
+from topawr.data import so_arm as joints
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, feature_names, read_columns
+from topawr.data.so_arm import TWO_ARMS
 from topawr.hardware import guard
 from topawr.hardware.calibration import read_calibration
 from topawr.hardware.profile import load_rig
-from topawr.joints import TWO_ARMS
 from topawr.policies.card import read_card
 from topawr.sim import servos
 from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import START_POSE
-from topawr.stations.units import conversion
+from topawr.support.errors import TopawrError
+from topawr.trials.stations.units import conversion
 
 BOTH = "bi_so_follower"
 PAN, LIFT = 0, 1

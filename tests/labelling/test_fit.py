@@ -9,11 +9,11 @@ import pytest
 
 import topawr
 from tests.scripted import square_at
-from topawr.errors import TopawrError
 from topawr.labels.file import read_labels
 from topawr.rewards import registry
 from topawr.rewards.fitting import Track
 from topawr.rewards.graph import GraphReward
+from topawr.support.errors import TopawrError
 
 
 @dataclass

@@ -14,15 +14,15 @@ import topawr
 from benchmarks import planted
 from benchmarks.footage import write_video
 from benchmarks.planting import plant
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.joints import joint_features
-from topawr.episodes.video import scan_file
-from topawr.errors import TopawrError
+from topawr.assess.curves import curves_of
+from topawr.data.dataset import open_dataset
+from topawr.data.joints import joint_features
+from topawr.data.video import scan_file
 from topawr.labels.file import read_labels
 from topawr.labels.match import match
-from topawr.progress.curves import curves_of
 from topawr.rewards.registry import default_reward
 from topawr.rewards.scorer import Options
+from topawr.support.errors import TopawrError
 
 
 def write(root, videos, joints, fps=10, state="observation.state"):

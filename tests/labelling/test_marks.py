@@ -12,17 +12,17 @@ from safetensors.numpy import load_file
 
 import topawr
 from tests import tiny
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION
-from topawr.errors import TopawrError
+from topawr.assess.marked import marked_weights
+from topawr.assess.weighting.advantage import Curve
+from topawr.assess.weighting.methods import METHODS, Weighting
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION
 from topawr.labels.file import read_labels
 from topawr.labels.findings import Finding
 from topawr.labels.marks import Dismissed, Mark
 from topawr.labels.marks_file import read_marks
-from topawr.progress.marked import marked_weights
+from topawr.support.errors import TopawrError
 from topawr.training.samples import Samples
-from topawr.weighting.advantage import Curve
-from topawr.weighting.methods import METHODS, Weighting
 
 
 def marks_of(root):

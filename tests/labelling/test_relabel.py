@@ -12,11 +12,11 @@ from lerobot.rewards.sarm.rabc import RABCWeights
 
 import topawr
 from benchmarks import random_qwen
-from topawr.errors import TopawrError
+from topawr.assess.curves import progress_curves
+from topawr.assess.weighting.methods import Weighting, frame_weights
 from topawr.labels.file import read_labels
-from topawr.progress.curves import progress_curves
+from topawr.support.errors import TopawrError
 from topawr.vlm.engine import Engine
-from topawr.weighting.methods import Weighting, frame_weights
 
 
 def contents(folder):

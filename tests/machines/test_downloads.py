@@ -9,11 +9,11 @@ import pytest
 import transformers
 from huggingface_hub import constants, file_download, utils
 
-from tests.episodes.test_hub import COMMIT, Hub, files_of
-from topawr.episodes import hub as datasets_hub
-from topawr.errors import TopawrError
+from tests.data.test_hub import COMMIT, Hub, files_of
+from topawr.data import hub as datasets_hub
 from topawr.rewards import patches
 from topawr.rewards.fitted import encoder
+from topawr.support.errors import TopawrError
 from topawr.vlm.loading import find_model
 
 

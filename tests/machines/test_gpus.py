@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import topawr
-from topawr import gpus
-from topawr.devices import choose_device, own_device
-from topawr.errors import TopawrError
+from topawr.support import gpus
+from topawr.support.devices import choose_device, own_device
+from topawr.support.errors import TopawrError
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 

@@ -6,8 +6,8 @@ import torch
 import topawr
 from benchmarks import random_qwen
 from tests.scripted import ScriptedVlm
-from topawr.errors import TopawrError
 from topawr.labels.file import read_labels
+from topawr.support.errors import TopawrError
 from topawr.vlm import default, loading
 from topawr.vlm.default import Choice, choices
 from topawr.vlm.local import out_of_memory

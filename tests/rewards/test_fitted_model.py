@@ -11,14 +11,14 @@ from safetensors.torch import load_file
 
 import topawr
 from tests.errands import EMPTY_HANDED, OUT_AND_BACK, errand
-from topawr.episodes.choose import colour_cameras
-from topawr.episodes.dataset import open_dataset
-from topawr.errors import EpisodeError, TopawrError
+from topawr.data.choose import colour_cameras
+from topawr.data.dataset import open_dataset
 from topawr.rewards.fitted import encoder, storage
 from topawr.rewards.fitted.model import FittedModel
 from topawr.rewards.fitted.reward import FittedReward
 from topawr.rewards.fitting import Clip
 from topawr.sim.truth import read_truth
+from topawr.support.errors import EpisodeError, TopawrError
 
 WRIST, OVERHEAD = "observation.images.main", "observation.images.secondary_0"
 

@@ -7,12 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import topawr
-from topawr.errors import TopawrError
+from topawr.assess.curves import progress_curves
 from topawr.labels.file import read_labels
-from topawr.progress.curves import progress_curves
 from topawr.rewards.fitting import Track
 from topawr.rewards.graph import GraphReward
 from topawr.sim.truth import TRUTH_FILE
+from topawr.support.errors import TopawrError
 
 OUT, BACK = list(range(20)), list(range(20, -1, -1))
 

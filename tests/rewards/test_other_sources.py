@@ -21,13 +21,13 @@ from lerobot.rewards.scoring import FrameSignals, SignalDescriptor, score_datase
 
 import topawr
 from benchmarks import random_qwen
-from topawr.errors import TopawrError
+from topawr.assess.weighting.methods import Weighting, frame_weights
 from topawr.labels.file import read_labels
 from topawr.sim.camera import KEY
 from topawr.sim.truth import read_truth
+from topawr.support.errors import TopawrError
 from topawr.training.data import gather, progress_of
 from topawr.training.recipe import DatasetOptions
-from topawr.weighting.methods import Weighting, frame_weights
 
 
 class Oracle:

@@ -20,10 +20,10 @@ from benchmarks.footage import TASK, moving_picture, write_video
 from tests.scripted import filled, square_at
 from tests.vlm.test_other_models import TEXT, VISION
 from tests.vlm.test_server import Handler, serving
-from topawr.errors import TopawrError
 from topawr.labels.file import read_labels
 from topawr.rewards import progresslm, r2vlm, robodopamine, roboreward, vlac
 from topawr.rewards.chaining import Around
+from topawr.support.errors import TopawrError
 
 NAMES = ["roboreward", "robodopamine", "vlac", "progresslm", "r2vlm"]
 STEPS = ["Push the square to the middle.", "Push the square to the right edge."]

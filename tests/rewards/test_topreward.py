@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from topawr.assess.curves import progress_curves
+from topawr.assess.signal import check_signal
 from topawr.labelling.plan import control_episodes
 from topawr.labels.measurement import Measurement
-from topawr.progress.curves import progress_curves
-from topawr.progress.signal import check_signal
 from topawr.rewards.sampling import sample_frames
 
 

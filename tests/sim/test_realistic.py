@@ -10,11 +10,10 @@ import yaml
 from lerobot.datasets import LeRobotDataset
 
 import topawr
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, load_demos
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, load_demos
+from topawr.data.so_arm import GRIPPER, STEPS_PER_DEGREE
 from topawr.hardware import cameras
-from topawr.joints import GRIPPER, STEPS_PER_DEGREE
 from topawr.policies.card import describe
 from topawr.policies.entrants import common_card, load_entrant
 from topawr.sim import camera, recording, writer
@@ -28,7 +27,8 @@ from topawr.sim.sensors import RealisticSensors
 from topawr.sim.tasks import TASKS
 from topawr.sim.truth import Referee, read_truth
 from topawr.sim.world import START_POSE, World
-from topawr.stations.simulator import SimStation
+from topawr.support.errors import TopawrError
+from topawr.trials.stations.simulator import SimStation
 
 FPS = 10
 

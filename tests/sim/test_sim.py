@@ -12,7 +12,6 @@ from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 
 import topawr
 from tests import child
-from topawr.errors import TopawrError
 from topawr.sim import servos
 from topawr.sim.camera import Camera
 from topawr.sim.demonstrator import FLAW_MIX, Demonstrator, plan_flaws
@@ -20,6 +19,7 @@ from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
 from topawr.sim.truth import Referee, true_progress
 from topawr.sim.world import START_POSE, World
+from topawr.support.errors import TopawrError
 
 
 def perform(world, flaw, seed):

@@ -11,7 +11,7 @@ import typer
 
 import topawr
 from topawr.cli import app
-from topawr.episodes.profile import DatasetProfile
+from topawr.data.profile import DatasetProfile
 from topawr.hardware.profile import Rig
 from topawr.training.recipe import Recipe
 

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import topawr
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 from topawr.training.metrics import read_metrics
 from topawr.training.record import gather_again, stored_recipe, stored_weights
 

@@ -11,19 +11,19 @@ import pytest
 import topawr
 from tests import tiny
 from tests.errands import EMPTY_HANDED, OUT_AND_BACK, errand, wander
-from topawr.episodes.dataset import open_dataset
-from topawr.evaluation.plan import Conditions, open_log, read_log
-from topawr.improving.folder import Folder
-from topawr.improving.rounds import finished_rounds
+from topawr.assess.curves import progress_curves
+from topawr.assess.success import success_scores
+from topawr.data.dataset import open_dataset
 from topawr.labels.file import INFO_KEY, read_labels
 from topawr.labels.findings import read_findings
 from topawr.labels.marks import Dismissed, Mark
 from topawr.labels.marks_file import read_marks
 from topawr.policies.card import read_card
-from topawr.progress.curves import progress_curves
-from topawr.progress.success import success_scores
 from topawr.rewards.fitted.storage import load_model
+from topawr.rounds.folder import Folder
+from topawr.rounds.rounds import finished_rounds
 from topawr.training.recipe import load_recipe
+from topawr.trials.plan import Conditions, open_log, read_log
 
 V1, V2 = Path(__file__).with_name("v1"), Path(__file__).with_name("v2")
 

@@ -10,12 +10,12 @@ import pytest
 import topawr
 from benchmarks.footage import TASK
 from tests import tiny
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.outcomes import known_outcomes
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
+from topawr.data.outcomes import known_outcomes
 from topawr.labels.file import read_labels
 from topawr.rewards.steps import read_steps
 from topawr.rewards.wordings import lacking, read_wordings
+from topawr.support.errors import TopawrError
 
 CUP, DRAWER = TASKS = ["Put the cube in the cup.", "Open the café's drawer."]
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from tests import tiny
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
+from topawr.assess.weighting.methods import Weighting
+from topawr.data.profile import dataset_profile
 from topawr.hardware.profile import load_rig
+from topawr.support.errors import TopawrError
 from topawr.training.recipe import Recipe, load_recipe, save_recipe
-from topawr.weighting.methods import Weighting
 
 
 def recipe(text, *overrides):

@@ -6,9 +6,9 @@ from lerobot.policies import make_pre_post_processors
 from lerobot.policies.act.modeling_act import ACTPolicy
 
 from tests.training.test_train import train, weights_of
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
+from topawr.support.errors import TopawrError
 from topawr.training import frames
 
 CACHED = "cache_features=true"

@@ -21,10 +21,10 @@ from safetensors.torch import load_file
 
 import topawr
 from tests import tiny
-from tests.episodes import test_hub
-from topawr.errors import TopawrError
+from tests.data import test_hub
 from topawr.policies.entrants import load_entrant
 from topawr.policies.planner import Checkpoint
+from topawr.support.errors import TopawrError
 from topawr.training import losses
 from topawr.training.metrics import read_metrics
 from topawr.training.recipe import Recipe

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torchvision.ops.misc import FrozenBatchNorm2d
 
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
 from topawr.sim.camera import KEY
 from topawr.training import policy as policies
 from topawr.training.convert import policy_meta

@@ -16,8 +16,8 @@ from lerobot.processor import bind_relative_anchor
 
 import topawr
 from tests.training.test_train import train
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, load_demos
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import processor_settings
 from topawr.policies.planner import Checkpoint, Overlap

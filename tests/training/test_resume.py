@@ -12,7 +12,7 @@ import pytest
 
 import topawr
 from tests import tiny
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 from topawr.training import run
 from topawr.training.metrics import read_metrics
 from topawr.training.record import stored_recipe

@@ -3,8 +3,8 @@ import torch
 from lerobot.datasets import LeRobotDataset
 
 from tests import tiny
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, STATE, load_demos
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, STATE, load_demos
 from topawr.sim.camera import KEY
 from topawr.training.convert import private_copy
 from topawr.training.samples import Samples, batch_rows

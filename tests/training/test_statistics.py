@@ -12,13 +12,13 @@ from lerobot.processor.relative_action_processor import to_relative_actions
 
 import topawr
 from tests import rig
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, load_demos
-from topawr.errors import TopawrError
-from topawr.joints import KEYS, STEPS_PER_DEGREE
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, load_demos
+from topawr.data.so_arm import KEYS, STEPS_PER_DEGREE
 from topawr.policies.card import describe
 from topawr.policies.planner import Checkpoint
 from topawr.sim.world import START_POSE
+from topawr.support.errors import TopawrError
 from topawr.training.statistics import policy_statistics, statistics
 
 ROLL = 4

@@ -17,19 +17,19 @@ from safetensors.torch import load_file
 import topawr
 from tests import child
 from tests.tiny import die_in_the_second_save
-from topawr import config, workspace
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import load_demos
-from topawr.errors import TopawrError
-from topawr.files import try_lock
+from topawr.assess.curves import progress_curves
+from topawr.assess.weighting.methods import Weighting, frame_weights
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import load_demos
 from topawr.labels.file import read_labels, write_labels
-from topawr.progress.curves import progress_curves
+from topawr.support import config, workspace
+from topawr.support.errors import TopawrError
+from topawr.support.files import try_lock
 from topawr.training import checkpoints, frames, losses, run
 from topawr.training.data import gather
 from topawr.training.policy import policy_config
 from topawr.training.recipe import load_recipe
 from topawr.vlm.default import CPU_MODEL
-from topawr.weighting.methods import Weighting, frame_weights
 
 SMALL = "awr_sim_pick_cube"
 LOAD_IN_STOCK_LEROBOT = """

@@ -6,10 +6,10 @@ from lerobot.rewards.topreward.modeling_topreward import TOPRewardModel
 from lerobot.rewards.topreward.processor_topreward import make_topreward_pre_post_processors
 
 from benchmarks import random_qwen, reference
-from topawr.episodes.dataset import open_dataset
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
 from topawr.rewards.questions import ANSWERS, PROMPT
 from topawr.sim.camera import KEY
+from topawr.support.errors import TopawrError
 from topawr.vlm.default import CPU_MODEL, default_model
 from topawr.vlm.engine import Batching, Engine
 from topawr.vlm.loading import find_model

@@ -13,8 +13,8 @@ import transformers
 import topawr
 from benchmarks import random_qwen
 from benchmarks.footage import TASK, moving_picture
-from topawr.errors import TopawrError
 from topawr.rewards.questions import ANSWERS, PROMPT
+from topawr.support.errors import TopawrError
 from topawr.vlm.default import default_model
 from topawr.vlm.loading import find_model, model_revision
 from topawr.vlm.model import Form, Query, Reel

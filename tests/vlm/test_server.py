@@ -19,7 +19,7 @@ import pytest
 import topawr
 from benchmarks.footage import TASK, moving_picture, write_video
 from tests import child
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 from topawr.vlm import client, server
 from topawr.vlm.loading import find_model
 

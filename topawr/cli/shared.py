@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from topawr.console import note, printable
-from topawr.errors import TopawrError
+from topawr.support.console import note, printable
+from topawr.support.errors import TopawrError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Device = Annotated[str | None, typer.Option(help="cuda, cuda:N, mps or cpu. Default: the best there is.")]

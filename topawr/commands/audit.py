@@ -4,28 +4,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from topawr import gpus, processes, workspace
-from topawr.auditing.benchmarks.catalog import Benchmark, find_benchmark
-from topawr.auditing.benchmarks.layouts import Part
-from topawr.auditing.benchmarks.metrics import Measured
-from topawr.auditing.benchmarks.standing import standing
-from topawr.auditing.finding import finding
-from topawr.auditing.references import REFERENCES
-from topawr.auditing.result import AuditResult, NotAudited
 from topawr.commands import jobs
-from topawr.console import note, quiet, warn
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.outcomes import known_outcomes
-from topawr.episodes.profile import DatasetProfile, dataset_profile, expand
-from topawr.errors import TopawrError
+from topawr.data.dataset import open_dataset
+from topawr.data.outcomes import known_outcomes
+from topawr.data.profile import DatasetProfile, dataset_profile, expand
 from topawr.labelling.job import Job, make_job
 from topawr.labelling.label import label
 from topawr.labels.file import Labels, label_path, slug
+from topawr.research.audit.finding import finding
+from topawr.research.audit.references import REFERENCES
+from topawr.research.audit.result import AuditResult, NotAudited
+from topawr.research.benchmarks.catalog import Benchmark, find_benchmark
+from topawr.research.benchmarks.layouts import Part
+from topawr.research.benchmarks.metrics import Measured
+from topawr.research.benchmarks.standing import standing
 from topawr.rewards.estimates import Estimator
 from topawr.rewards.registry import Reward, find_reward, reward_name
 from topawr.rewards.sampling import SAMPLE_FPS, spread
 from topawr.rewards.scorer import Models, Options, Scorer
 from topawr.sim.truth import read_truth
+from topawr.support import gpus, processes, workspace
+from topawr.support.console import note, quiet, warn
+from topawr.support.errors import TopawrError
 
 # Of a larger dataset, this many are spread over it, unless the episodes are named.
 _EPISODES = 50

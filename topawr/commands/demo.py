@@ -4,16 +4,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from topawr import workspace
 from topawr.commands.evaluate import evaluate, require_trials
 from topawr.commands.relabel import RelabelResult, relabel
 from topawr.commands.report import report
 from topawr.commands.sim import RecordResult, sim_record
 from topawr.commands.train import TrainResult, train
-from topawr.console import duration, note
-from topawr.evaluation.result import EvalResult
-from topawr.files import require_empty, shown
-from topawr.result import Result
+from topawr.support import workspace
+from topawr.support.console import duration, note
+from topawr.support.files import require_empty, shown
+from topawr.support.result import Result
+from topawr.trials.result import EvalResult
 
 # Enough for the signal check. A VLM on a CPU would take half an hour for all 50.
 _VLM_EPISODES = 5

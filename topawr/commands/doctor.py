@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topawr.commands.preflight import Preflight, load_judge, require_judge, with_known_units
-from topawr.errors import TopawrError
-from topawr.gpus import gpu_fault
 from topawr.hardware.checkup import Check
 from topawr.hardware.leader_check import check_leaders
 from topawr.hardware.profile import load_rig
 from topawr.hardware.survey import Servo
 from topawr.policies.entrants import common_card, load_entrant
-from topawr.result import Result
-from topawr.stations.operator import Operator
+from topawr.support.errors import TopawrError
+from topawr.support.gpus import gpu_fault
+from topawr.support.result import Result
+from topawr.trials.stations.operator import Operator
 
 
 @dataclass(frozen=True)

@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING
 
 from topawr.commands.preflight import require_judge, with_known_units
 from topawr.commands.trial_run import TrialRun
-from topawr.episodes.demos import STATE
-from topawr.errors import TopawrError
-from topawr.evaluation import verdict
-from topawr.evaluation.journal import recover
-from topawr.evaluation.plan import Conditions, open_log
-from topawr.evaluation.result import EvalResult
+from topawr.data.demos import STATE
 from topawr.hardware.faults import Stop
 from topawr.hardware.profile import Rig, load_rig
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import weights_digest
 from topawr.policies.entrants import Entrant, common_card, latest_entrant, load_entrant
 from topawr.sim.tasks import STAGES
-from topawr.stations.cues import require_cues
-from topawr.stations.operator import Operator
+from topawr.support.errors import TopawrError
+from topawr.trials import verdict
+from topawr.trials.journal import recover
+from topawr.trials.plan import Conditions, open_log
+from topawr.trials.result import EvalResult
+from topawr.trials.stations.cues import require_cues
+from topawr.trials.stations.operator import Operator
 
 if TYPE_CHECKING:
-    from topawr.stations.environment import Environment
+    from topawr.trials.stations.environment import Environment
 
 _MOST_TRIALS, _LONGEST_S = 10_000, 3600
 # The default time limit, in median demonstrations.
@@ -121,7 +121,7 @@ def _rig_of(robot: str | Path, port: str | Path | None) -> Rig | None:
 def _environment_of(robot: str | Path) -> "Environment | None":
     if not str(robot).startswith("env:"):
         return None
-    from topawr.stations.environment import open_environment
+    from topawr.trials.stations.environment import open_environment
 
     return open_environment(str(robot))
 

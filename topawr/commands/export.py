@@ -7,22 +7,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from topawr import workspace
-from topawr.console import note
-from topawr.curating.export.carry import carry_labels, carry_marks
-from topawr.curating.export.judging import OPTIONAL, judge
-from topawr.curating.export.pieces import Piece, cut_into_pieces
-from topawr.curating.export.result import ExportResult, NewEpisode, card, removal_lines, removals
-from topawr.curating.export.source import Source, gather
-from topawr.curating.export.writer import write_dataset
-from topawr.episodes import hub
-from topawr.episodes.choose import Skipped, choose_episodes
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError, unknown_choice
-from topawr.files import claimed, require_empty, shown, writing
+from topawr.data import hub
+from topawr.data.choose import Skipped, choose_episodes
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.profile import dataset_profile
+from topawr.exporting.carry import carry_labels, carry_marks
+from topawr.exporting.judging import OPTIONAL, judge
+from topawr.exporting.pieces import Piece, cut_into_pieces
+from topawr.exporting.result import ExportResult, NewEpisode, card, removal_lines, removals
+from topawr.exporting.source import Source, gather
+from topawr.exporting.writer import write_dataset
 from topawr.labels.file import find_labels, label_path, slug
 from topawr.labels.marks import NO_MARK
+from topawr.support import workspace
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import claimed, require_empty, shown, writing
 
 
 def export(

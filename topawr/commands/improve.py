@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from topawr import workspace
 from topawr.commands.evaluate import default_entrant, evaluate, require_trials
 from topawr.commands.learning import Learner
-from topawr.console import note
-from topawr.errors import TopawrError, unknown_choice
-from topawr.evaluation.journal import recover
-from topawr.files import claimed, shown
-from topawr.improving.folder import Folder, Setup
-from topawr.improving.opening import default_folder, folder_of, open_setup, save_setup
-from topawr.improving.result import COLLECT, TRAIN, ImproveResult
-from topawr.improving.rounds import best_round, finished_rounds
 from topawr.policies.entrants import Entrant, load_entrant
+from topawr.rounds.folder import Folder, Setup
+from topawr.rounds.opening import default_folder, folder_of, open_setup, save_setup
+from topawr.rounds.result import COLLECT, TRAIN, ImproveResult
+from topawr.rounds.rounds import best_round, finished_rounds
+from topawr.support import workspace
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import claimed, shown
+from topawr.trials.journal import recover
 
 _MOST_ROUNDS, _MOST_SEED = 100, 999_999
 # Each round has its own simulated starting positions, far from those of `eval`'s usual seeds.

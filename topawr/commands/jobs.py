@@ -6,9 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from topawr import workspace
-from topawr.episodes.profile import DatasetProfile
-from topawr.errors import TopawrError
+from topawr.data.profile import DatasetProfile
 from topawr.labelling.job import Job
 from topawr.labelling.label import scorer_path
 from topawr.labelling.sizing import choose_model, stepping_down
@@ -17,6 +15,8 @@ from topawr.rewards import wordings
 from topawr.rewards.registry import Reward
 from topawr.rewards.scorer import Scorer
 from topawr.rewards.steps import read_steps
+from topawr.support import workspace
+from topawr.support.errors import TopawrError
 
 GENERATE, NONE = "generate", "none"
 

@@ -6,26 +6,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from topawr import workspace
-from topawr.console import warn
-from topawr.curating.findings import findings_of
-from topawr.episodes.choose import as_ranges
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.files import shown
+from topawr.assess.curves import curves_of
+from topawr.assess.findings import findings_of
+from topawr.assess.marked import marked_weights
+from topawr.assess.signal import curves_to_weigh, signal_of
+from topawr.assess.weighting.advantage import Curve, chunk_advantage
+from topawr.assess.weighting.groups import by_episode
+from topawr.assess.weighting.methods import Weighting
+from topawr.data.choose import as_ranges
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.profile import dataset_profile
 from topawr.labels.file import Labels, find_labels, read_labels
 from topawr.labels.marks import NO_MARK, Marks
 from topawr.labels.marks_file import read_marks
 from topawr.labels.match import match
 from topawr.labels.measurement import Measurement
-from topawr.progress.curves import curves_of
-from topawr.progress.marked import marked_weights
-from topawr.progress.signal import curves_to_weigh, signal_of
-from topawr.reporting.plot import Plot, plot_curves
-from topawr.weighting.advantage import Array, Curve, chunk_advantage
-from topawr.weighting.groups import by_episode
-from topawr.weighting.methods import Weighting
+from topawr.support import workspace
+from topawr.support.arrays import Array
+from topawr.support.console import warn
+from topawr.support.errors import TopawrError
+from topawr.support.files import shown
+from topawr.ui.plot import Plot, plot_curves
 
 # More curves than this hide each other.
 _MOST_CURVES = 100

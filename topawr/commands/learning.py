@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from topawr import workspace
 from topawr.commands.relabel import relabel
 from topawr.commands.train import as_settings, train
-from topawr.console import note
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.improving.folder import Folder, recipe_of
-from topawr.improving.labels import same_reward
-from topawr.improving.weak_spot import WeakSpot, weak_spot
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.profile import dataset_profile
 from topawr.labels.file import find_labels, label_folder, label_path, read_labels
 from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant
 from topawr.rewards.registry import WITHOUT_GPU
+from topawr.rounds.folder import Folder, recipe_of
+from topawr.rounds.labels import same_reward
+from topawr.rounds.weak_spot import WeakSpot, weak_spot
+from topawr.support import workspace
+from topawr.support.console import note
+from topawr.support.errors import TopawrError
 from topawr.training.recipe import Recipe, load_recipe
 from topawr.training.request import LEROBOT_DEFAULTS
 

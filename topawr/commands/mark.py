@@ -6,20 +6,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from topawr import workspace
-from topawr.curating.findings import findings_of
-from topawr.episodes.choose import as_ranges, choose_episodes
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.episode import Episode
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.files import shown
+from topawr.assess.findings import findings_of
+from topawr.data.choose import as_ranges, choose_episodes
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.episode import Episode
+from topawr.data.profile import dataset_profile
 from topawr.labels.file import find_labels, read_labels
 from topawr.labels.findings import Finding
 from topawr.labels.marks import NO_MARK, Mark, Marks, stretch_frames
 from topawr.labels.marks_file import MarksFile
 from topawr.labels.match import match
-from topawr.result import Result
+from topawr.support import workspace
+from topawr.support.errors import TopawrError
+from topawr.support.files import shown
+from topawr.support.result import Result
 
 type Episodes = str | int | Iterable[int | str] | None
 type Texts = str | Iterable[str] | None

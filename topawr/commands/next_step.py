@@ -4,18 +4,18 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from topawr.assess.signal import Signal
 from topawr.commands.rollouts import card_behind, labels_behind
-from topawr.devices import choose_device
-from topawr.episodes.choose import as_ranges
-from topawr.episodes.dataset import PLAIN_VIDEOS, Dataset
-from topawr.episodes.demos import ENVIRONMENT
-from topawr.files import shown
+from topawr.data.choose import as_ranges
+from topawr.data.dataset import PLAIN_VIDEOS, Dataset
+from topawr.data.demos import ENVIRONMENT
 from topawr.labelling.job import Job
 from topawr.labels.file import DEFAULT_NAME, label_folder, label_path
 from topawr.policies.card import Card
-from topawr.progress.signal import Signal
 from topawr.rewards.registry import WITHOUT_GPU
 from topawr.sim.tasks import TASKS
+from topawr.support.devices import choose_device
+from topawr.support.files import shown
 
 
 def next_command(jobs: Sequence[Job], reward: str, signal: Signal, was_fitted: bool) -> str:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from topawr.console import note, warn
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.demos import ACTION, Demo
-from topawr.errors import TopawrError
-from topawr.joints import ONE_ARM
+from topawr.data.dataset import Dataset
+from topawr.data.demos import ACTION, Demo
+from topawr.data.so_arm import ONE_ARM
 from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant
-from topawr.stations.units import require_so_arm
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError
+from topawr.trials.stations.units import require_so_arm
 
 # People's demonstrations of Push-T cover about this much of its target, and never reach its own mark.
 _PUSHT = ["eval", "--robot", "env:pusht", "--trials", "100", "--success-reward", "0.895"]
@@ -29,12 +29,12 @@ def trial_command(dataset: Dataset, demo: Demo, card: Card) -> list[str] | None:
 def _command(dataset: Dataset, entrant: Entrant) -> list[str]:
     card = entrant.card
     if card.simulated:
-        from topawr.stations.simulator import require_simulator
+        from topawr.trials.stations.simulator import require_simulator
 
         require_simulator(entrant)
         return ["eval", "--robot", "sim", "--trials", "10"]
     if dataset.is_pusht:
-        from topawr.stations.environment import open_environment
+        from topawr.trials.stations.environment import open_environment
 
         open_environment("env:pusht").require_fit([entrant])
         return _PUSHT

@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr.errors import TopawrError, unknown_choice
-from topawr.evaluation.judge import Judge, model_in
+from topawr.data.so_arm import ONE_ARM, TWO_ARMS, Joints
 from topawr.hardware.checkup import Checkup
 from topawr.hardware.profile import Rig
-from topawr.joints import ONE_ARM, TWO_ARMS, Joints
 from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant, wanted_cameras
-from topawr.stations.operator import Operator
-from topawr.stations.units import Conversion, conversion, require_so_arm, scale_of
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.trials.judge import Judge, model_in
+from topawr.trials.stations.operator import Operator
+from topawr.trials.stations.units import Conversion, conversion, require_so_arm, scale_of
 
 if TYPE_CHECKING:
     from topawr.policies.pilot import Pilot
@@ -51,10 +51,10 @@ class Preflight:
             self.checkup.attempt("policy", partial(self._try_out, entrant, recorded_with, device))
 
     def _try_out(self, entrant: Entrant, recorded_with: str | Path | None, device: str | None) -> str:
-        from topawr.devices import choose_device
         from topawr.policies.pilot import Pilot
         from topawr.policies.planner import Checkpoint
-        from topawr.stations.rehearsal import first_observation, rehearse
+        from topawr.support.devices import choose_device
+        from topawr.trials.stations.rehearsal import first_observation, rehearse
 
         checkup, card = self.checkup, entrant.card
         policy = Checkpoint(entrant.folder, choose_device(device))
@@ -124,7 +124,7 @@ def load_judge(judge: str, card: Card, device: str | None) -> Judge | None:
     if model is None:
         return None
 
-    from topawr.evaluation.fitted_judge import FittedJudge
-    from topawr.evaluation.vlm_judge import VlmJudge
+    from topawr.trials.fitted_judge import FittedJudge
+    from topawr.trials.vlm_judge import VlmJudge
 
     return (VlmJudge if model == "vlm" else FittedJudge)(card, device)

@@ -7,22 +7,20 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from topawr import gpus, processes, workspace
-from topawr.auditing.detection import detect
+from topawr.assess import signal
+from topawr.assess.detection import detect
+from topawr.assess.findings import findings_of
+from topawr.assess.signal import signal_of
 from topawr.commands import jobs
 from topawr.commands.next_step import next_command
 from topawr.commands.relabel_result import RelabelResult, Stretch
 from topawr.commands.rollouts import like_demonstrations
-from topawr.console import note, quiet
-from topawr.curating.checking import check_recording
-from topawr.curating.findings import findings_of
-from topawr.episodes import choose, hub
-from topawr.episodes.choose import Skipped, as_ranges
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.outcomes import are_our_rollouts
-from topawr.episodes.profile import DatasetProfile, dataset_profile
-from topawr.errors import TopawrError
-from topawr.files import shown
+from topawr.data import choose, hub
+from topawr.data.choose import Skipped, as_ranges
+from topawr.data.dataset import open_dataset
+from topawr.data.outcomes import are_our_rollouts
+from topawr.data.profile import DatasetProfile, dataset_profile
+from topawr.labelling.checking import check_recording
 from topawr.labelling.job import Job, make_job
 from topawr.labelling.label import label
 from topawr.labelling.outcomes import gather_outcomes
@@ -30,13 +28,15 @@ from topawr.labels.file import DEFAULT_NAME, find_model_file, label_folder, labe
 from topawr.labels.marks import NO_MARK, marked_outcomes
 from topawr.labels.measurement import UNSURE
 from topawr.labels.store import Store
-from topawr.progress import signal
-from topawr.progress.signal import signal_of
 from topawr.rewards.estimates import Estimator
 from topawr.rewards.fitting import Storing
 from topawr.rewards.registry import WITHOUT_GPU, Reward, asks_for_vlm, default_reward, find_reward, reward_name
 from topawr.rewards.sampling import SAMPLE_FPS
 from topawr.rewards.scorer import Models, Options
+from topawr.support import gpus, processes, workspace
+from topawr.support.console import note, quiet
+from topawr.support.errors import TopawrError
+from topawr.support.files import shown
 
 
 def relabel(

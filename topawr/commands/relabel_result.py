@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import topawr
-from topawr.auditing.detection import Detection
-from topawr.console import duration
-from topawr.curating.findings import summarise
-from topawr.episodes.choose import Skipped, as_ranges
-from topawr.files import shown
+from topawr.assess import signal
+from topawr.assess.detection import Detection
+from topawr.assess.findings import summarise
+from topawr.assess.weighting.methods import NEARLY_EQUAL
+from topawr.data.choose import Skipped, as_ranges
 from topawr.labels.findings import Finding
-from topawr.progress import signal
-from topawr.result import Result
-from topawr.weighting.methods import NEARLY_EQUAL
+from topawr.support.console import duration
+from topawr.support.files import shown
+from topawr.support.result import Result
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from topawr.reporting.plot import Plot
+    from topawr.ui.plot import Plot
 
 
 @dataclass(frozen=True)

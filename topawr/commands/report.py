@@ -5,26 +5,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from topawr import workspace
-from topawr.auditing.result import AUDIT_FILE
-from topawr.console import note
-from topawr.episodes.choose import choose_episodes
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.evaluation.plan import PLAN_FILE
-from topawr.files import claimed, shown, writing
-from topawr.improving.folder import IMPROVE_FILE
+from topawr.data.choose import choose_episodes
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.profile import dataset_profile
 from topawr.labelling.outcomes import Outcomes, gather_outcomes
 from topawr.labels import foreign
 from topawr.labels.file import label_path, read_labels
-from topawr.reporting.labels import labels_section
-from topawr.reporting.page import Section, require_replaceable, write_page
-from topawr.reporting.rounds import rounds_section
-from topawr.reporting.runs import audit_section, evaluation_section, training_section
-from topawr.reporting.videos import Media
-from topawr.result import Result
+from topawr.research.audit.result import AUDIT_FILE
+from topawr.rounds.folder import IMPROVE_FILE
+from topawr.support import workspace
+from topawr.support.console import note
+from topawr.support.errors import TopawrError
+from topawr.support.files import claimed, shown, writing
+from topawr.support.result import Result
 from topawr.training.recipe import RECIPE_FILE
+from topawr.trials.plan import PLAN_FILE
+from topawr.ui.labels import labels_section
+from topawr.ui.page import Section, require_replaceable, write_page
+from topawr.ui.rounds import rounds_section
+from topawr.ui.runs import audit_section, evaluation_section, training_section
+from topawr.ui.videos import Media
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import webbrowser
 from dataclasses import InitVar, dataclass
 from pathlib import Path
 
-from topawr import workspace
-from topawr.console import note
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.files import shown
-from topawr.reporting.review.server import LOOPBACK, Server
-from topawr.reporting.review.session import Session
-from topawr.reporting.review.view import View
-from topawr.result import Result
+from topawr.data.dataset import open_dataset
+from topawr.data.profile import dataset_profile
+from topawr.support import workspace
+from topawr.support.console import note
+from topawr.support.files import shown
+from topawr.support.result import Result
+from topawr.ui.review.server import LOOPBACK, Server
+from topawr.ui.review.session import Session
+from topawr.ui.review.view import View
 
 
 @dataclass

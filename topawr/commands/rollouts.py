@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from topawr.errors import TopawrError
-from topawr.evaluation.plan import ROLLOUTS, read_log
-from topawr.improving.labels import same_reward
 from topawr.labels.file import label_path, read_labels
 from topawr.policies.card import Card, read_card
+from topawr.rounds.labels import same_reward
+from topawr.support.errors import TopawrError
+from topawr.trials.plan import ROLLOUTS, read_log
 
 
 def card_behind(rollouts: Path) -> Card | None:

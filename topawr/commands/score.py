@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from topawr.assess.curves import progress_curves
 from topawr.commands import jobs
-from topawr.console import progress_bar, warn
-from topawr.episodes.doubts import warn_of_tasks
-from topawr.episodes.video import scan_file
-from topawr.errors import TopawrError
+from topawr.data.doubts import warn_of_tasks
+from topawr.data.video import scan_file
 from topawr.labelling.sizing import choose_model, stepping_down
 from topawr.labels.measurement import Measurement
-from topawr.progress.curves import progress_curves
-from topawr.progress.readings import FROZEN
-from topawr.reporting.plot import plot_curves
-from topawr.result import Result
+from topawr.labels.readings import FROZEN
 from topawr.rewards.demonstration import OWN_GOAL
 from topawr.rewards.estimates import Estimator
 from topawr.rewards.method import Extras
@@ -24,6 +20,10 @@ from topawr.rewards.sampling import SAMPLE_FPS, lowered_rate
 from topawr.rewards.scorer import Models, Options
 from topawr.rewards.steps import read_steps
 from topawr.rewards.task_texts import require_short
+from topawr.support.console import progress_bar, warn
+from topawr.support.errors import TopawrError
+from topawr.support.result import Result
+from topawr.ui.plot import plot_curves
 
 _BAR_WIDTH = 30
 

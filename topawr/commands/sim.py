@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr import workspace
-from topawr.console import duration, note
-from topawr.episodes.dataset import AREAS, SCENES
-from topawr.episodes.hub import folder_id
-from topawr.errors import TopawrError, unknown_choice
-from topawr.files import claimed, require_empty, shown, writing
+from topawr.data.dataset import AREAS, SCENES
+from topawr.data.hub import folder_id
 from topawr.hardware.faults import Stop
 from topawr.hardware.interrupts import Interrupts
-from topawr.result import Result
 from topawr.sim.demonstrator import FLAW_MIX, plan_flaws
 from topawr.sim.tasks import get_task
+from topawr.support import workspace
+from topawr.support.console import duration, note
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import claimed, require_empty, shown, writing
+from topawr.support.result import Result
 
 _MOST_EPISODES = 10_000
 

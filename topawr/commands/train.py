@@ -10,22 +10,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr import workspace
+from topawr.assess.weighting.methods import Weighting
 from topawr.commands.next_trials import trial_command
-from topawr.console import duration, note, quiet, warn, without_repeats
-from topawr.episodes.choose import Skipped, as_ranges
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.files import claimed, require_empty, shown
+from topawr.data.choose import Skipped, as_ranges
+from topawr.data.profile import dataset_profile
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
-from topawr.result import Result
+from topawr.support import workspace
+from topawr.support.console import duration, note, quiet, warn, without_repeats
+from topawr.support.errors import TopawrError
+from topawr.support.files import claimed, require_empty, shown
+from topawr.support.result import Result
 from topawr.training.data import Source, gather, progress_of
 from topawr.training.dataset_flags import at_revision, latest_labels, without_excluded
 from topawr.training.recipe import RECIPE_FILE, Recipe
 from topawr.training.record import gather_again
 from topawr.training.request import Request, read_request
-from topawr.weighting.methods import Weighting
 
 if TYPE_CHECKING:
     from topawr.training.run import Run

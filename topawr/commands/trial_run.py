@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topawr.commands.preflight import Preflight, load_judge
-from topawr.console import note, progress_bar, warn
-from topawr.errors import TopawrError
-from topawr.evaluation.judge import Judge
-from topawr.evaluation.plan import ROLLOUTS, Log
 from topawr.hardware.faults import Stop
 from topawr.hardware.leader_check import check_leaders
 from topawr.hardware.profile import Rig
 from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant, wanted_cameras
-from topawr.stations.operator import Operator
+from topawr.support.console import note, progress_bar, warn
+from topawr.support.errors import TopawrError
+from topawr.trials.judge import Judge
+from topawr.trials.plan import ROLLOUTS, Log
+from topawr.trials.stations.operator import Operator
 
 if TYPE_CHECKING:
-    from topawr.evaluation.rollouts import Rollouts
     from topawr.policies.planner import Planner
-    from topawr.stations.environment import Environment
-    from topawr.stations.station import Station
+    from topawr.trials.rollouts import Rollouts
+    from topawr.trials.stations.environment import Environment
+    from topawr.trials.stations.station import Station
 
 # How many simulated arms run at once.
 _SIM_BATCH = 25
@@ -42,7 +42,7 @@ class TrialRun:
     resources: ExitStack
 
     def in_simulator(self, helped: bool) -> None:
-        from topawr.stations.simulator import SimStation, require_simulator
+        from topawr.trials.stations.simulator import SimStation, require_simulator
 
         for entrant in self.entrants:
             require_simulator(entrant)
@@ -52,8 +52,8 @@ class TrialRun:
         self._in_batches(lambda: SimStation(self.card, seed, wanted, self.record, helped), _SIM_BATCH, judge)
 
     def in_environment(self, environment: "Environment", success_reward: float | None) -> None:
-        from topawr.evaluation.batches import ticks_allowed
-        from topawr.stations.environment import EnvStation
+        from topawr.trials.batches import ticks_allowed
+        from topawr.trials.stations.environment import EnvStation
 
         judge = self._judge()
         environment.require_cameras(judge.cameras if judge else ())
@@ -86,8 +86,8 @@ class TrialRun:
         checkup.require_fine()
         operator.require_presence()
 
-        from topawr.evaluation.session import Session
-        from topawr.stations.arm import ArmStation
+        from topawr.trials.session import Session
+        from topawr.trials.stations.arm import ArmStation
 
         conditions, units, pilots = self.log.plan.conditions, preflight.units, preflight.pilots
         assert units
@@ -118,7 +118,7 @@ class TrialRun:
                 session.undo(ask)
 
     def _in_batches(self, new_station: Callable[[], "Station"], size: int, judge: Judge | None) -> None:
-        from topawr.evaluation.batches import Batches
+        from topawr.trials.batches import Batches
 
         first, planners = new_station(), self._planners()
         batches = Batches(self.log, [first], new_station, size, planners, self.card.fps, self._begin(first), judge)
@@ -126,8 +126,8 @@ class TrialRun:
             batches.run(advance)
 
     def _planners(self) -> list[tuple["Planner", str]]:
-        from topawr.devices import choose_device
         from topawr.policies.planner import Checkpoint
+        from topawr.support.devices import choose_device
 
         device = choose_device(self.device)
         return [(Checkpoint(entrant.folder, device), entrant.card.task) for entrant in self.entrants]
@@ -137,7 +137,7 @@ class TrialRun:
 
     def _begin(self, station: "Station") -> "Rollouts | None":
         """Saves the plan, and starts the recorder."""
-        from topawr.evaluation.rollouts import Rollouts
+        from topawr.trials.rollouts import Rollouts
 
         self.log.save_plan()
         if not self.record:

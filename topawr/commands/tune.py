@@ -9,27 +9,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr import gpus, processes, workspace
 from topawr.commands import jobs
-from topawr.console import duration, note
-from topawr.episodes.choose import Skipped, as_ranges, short_name
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError
-from topawr.files import claimed, require_empty, shown, writing
+from topawr.data.choose import Skipped, as_ranges, short_name
+from topawr.data.dataset import open_dataset
+from topawr.data.profile import dataset_profile
 from topawr.labelling.job import Job, make_job
 from topawr.labelling.outcomes import gather_outcomes
 from topawr.labelling.sizing import choose_model
 from topawr.labels.file import label_folder, label_path, slug
-from topawr.result import Result
+from topawr.research.tune.audit import Audit, has_helped
+from topawr.research.tune.episodes import split_episodes
+from topawr.research.tune.targets import find_targets
+from topawr.research.tune.texts import Texts, split_texts
 from topawr.rewards import topreward
 from topawr.rewards.registry import WITHOUT_GPU
 from topawr.rewards.sampling import SAMPLE_FPS
 from topawr.rewards.scorer import Models, Options, Scorer
-from topawr.tuning.audit import Audit, has_helped
-from topawr.tuning.episodes import split_episodes
-from topawr.tuning.targets import find_targets
-from topawr.tuning.texts import Texts, split_texts
+from topawr.support import gpus, processes, workspace
+from topawr.support.console import duration, note
+from topawr.support.errors import TopawrError
+from topawr.support.files import claimed, require_empty, shown, writing
+from topawr.support.result import Result
 from topawr.vlm.adapter import RECORD, Record, read_record
 
 if TYPE_CHECKING:
@@ -142,8 +142,8 @@ def tune(
         record = Record(source.name, source.revision, *settings, learned, held_out, _data_hash(job, texts))
         _require_same(earlier, record, folder)
 
-        from topawr.tuning.run import Tuning  # peft and accelerate take seconds to import
-        from topawr.tuning.states import StoringEngine
+        from topawr.research.tune.run import Tuning  # peft and accelerate take seconds to import
+        from topawr.research.tune.states import StoringEngine
 
         targets = find_targets(job, learned, held_out, device, seed)
         engine = StoringEngine(scorer.models.vlm.family, (source.revision, bits))  # type: ignore[attr-defined]

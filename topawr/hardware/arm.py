@@ -8,10 +8,10 @@ import numpy as np
 from lerobot.motors import MotorCalibration
 from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 
+from topawr.data.so_arm import GRIPPER, JOINTS, KEYS, Pose
 from topawr.hardware.calibration import Calibration, require_near_range
 from topawr.hardware.faults import Stop
 from topawr.hardware.guard import Guard, Limits
-from topawr.joints import GRIPPER, JOINTS, KEYS, Pose
 
 _RETRIES = 2
 _LATE_REPLY_S = 0.05

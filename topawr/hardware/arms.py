@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from topawr.data.so_arm import Joints, Pose, on_side
 from topawr.hardware.arm import SAME_PLACE, Arm
 from topawr.hardware.checkup import Checkup
 from topawr.hardware.faults import Stop, require_numbers
 from topawr.hardware.guard import Limits
 from topawr.hardware.ticker import Ticker
-from topawr.joints import Joints, Pose, on_side
 
 # Degrees. Released further than this from its rest pose, an arm would fall.
 _AT_REST = 8.0

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr.episodes.hub import lerobot_home
-from topawr.errors import TopawrError, first_line
-from topawr.files import write_json
+from topawr.data.hub import lerobot_home
+from topawr.data.so_arm import JOINTS, STEPS_PER_DEGREE, TWO_ARMS, Pose, Scale, Units
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo
-from topawr.joints import JOINTS, STEPS_PER_DEGREE, TWO_ARMS, Pose, Scale, Units
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import write_json
 
 _FOLLOWER_FOLDERS = ("so_follower", "so100_follower", "so101_follower")
 _IN_THE_SERVO = ("homing_offset", "range_min", "range_max")

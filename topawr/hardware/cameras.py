@@ -10,11 +10,11 @@ import numpy as np
 from lerobot.cameras import Camera, CameraConfig, make_cameras_from_configs, opencv, realsense, zmq
 from numpy.typing import NDArray
 
-from topawr.console import note
-from topawr.episodes.choose import short_name
-from topawr.errors import TopawrError, first_line, unknown_choice
+from topawr.data.choose import short_name
 from topawr.hardware.faults import Stop
 from topawr.hardware.profile import Rig
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, first_line, unknown_choice
 
 _CONFIGS: dict[str, type[CameraConfig]] = {
     "opencv": opencv.OpenCVCameraConfig,

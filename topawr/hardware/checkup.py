@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topawr.episodes.choose import short_name
-from topawr.errors import TopawrError, unknown_choice
+from topawr.data.choose import short_name
+from topawr.data.so_arm import Pose, on_side
 from topawr.hardware.calibration import Calibration
 from topawr.hardware.follower import Follower
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo
-from topawr.joints import Pose, on_side
+from topawr.support.errors import TopawrError, unknown_choice
 
 if TYPE_CHECKING:
     from lerobot.cameras import Camera

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from topawr.joints import Pose
+from topawr.data.so_arm import Pose
 
 
 @dataclass(eq=False)

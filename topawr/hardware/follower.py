@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from topawr.errors import TopawrError
+from topawr.data.so_arm import JOINTS, Pose
 from topawr.hardware import port as ports
 from topawr.hardware.calibration import Calibration, find_calibration, require_near_range
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo, read_servos, servo_faults
-from topawr.joints import JOINTS, Pose
+from topawr.support.errors import TopawrError
 
 
 @dataclass

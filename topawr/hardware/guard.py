@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topawr.errors import TopawrError
+from topawr.data.so_arm import GRIPPER, JOINTS, Pose
 from topawr.hardware.faults import Stop, require_numbers
-from topawr.joints import GRIPPER, JOINTS, Pose
+from topawr.support.errors import TopawrError
 
 # Bits of an STS3215's alarm register.
 VOLTAGE, SENSOR, OVERHEAT, OVERCURRENT, OVERLOAD = 1, 2, 4, 8, 32

@@ -8,12 +8,12 @@ import numpy as np
 from lerobot.motors import MotorCalibration
 from lerobot.teleoperators.so_leader import SO101Leader, SO101LeaderConfig
 
-from topawr.console import warn
+from topawr.data.so_arm import GRIPPER, JOINTS, KEYS, Pose
 from topawr.hardware.arm import retried
 from topawr.hardware.calibration import Calibration
 from topawr.hardware.faults import Stop
 from topawr.hardware.guard import Guard, Limits
-from topawr.joints import GRIPPER, JOINTS, KEYS, Pose
+from topawr.support.console import warn
 
 _RETRIES = 2
 _HEALTH_INTERVAL_S = 0.2

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr.errors import TopawrError
+from topawr.data.so_arm import JOINTS
 from topawr.hardware.calibration import Calibration, leader_calibrations, read_either, require_near_range
 from topawr.hardware.checkup import Checkup
 from topawr.hardware.port import claimed
 from topawr.hardware.survey import Servo, read_servos, servo_faults
-from topawr.joints import JOINTS
+from topawr.support.errors import TopawrError
 
 # A virtual leader's port is its follower's, with this after it.
 VIRTUAL_SUFFIX = "-leader"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from serial.tools import list_ports
 
-from topawr.errors import TopawrError
-from topawr.files import try_lock
+from topawr.support.errors import TopawrError
+from topawr.support.files import try_lock
 
 # WCH makes the USB chip of the arms' Waveshare and Feetech boards. Other devices are never written to.
 _BOARD_VENDOR = 0x1A86

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from topawr import config
-from topawr.console import note
-from topawr.episodes.dataset import SIMULATED_ROBOT
-from topawr.errors import TopawrError, unknown_choice
+from topawr.data.dataset import SIMULATED_ROBOT
+from topawr.data.so_arm import JOINTS, LEROBOT_UNITS, ONE_ARM, TWO_ARMS, Joints
 from topawr.hardware.guard import Limits
-from topawr.joints import JOINTS, LEROBOT_UNITS, ONE_ARM, TWO_ARMS, Joints
+from topawr.support import config
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, unknown_choice
 
 ARMS = ("so100", "so101", TWO_ARMS.robot_type)
 

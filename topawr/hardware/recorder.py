@@ -9,9 +9,9 @@ import av.logging
 from datasets.utils import disable_progress_bars
 from lerobot.datasets import LeRobotDataset
 
-from topawr.episodes.demos import ACTION, STATE
+from topawr.data.demos import ACTION, STATE
+from topawr.data.so_arm import KEYS
 from topawr.hardware.filming import ENCODER, Films
-from topawr.joints import KEYS
 
 
 class _Recording(LeRobotDataset):

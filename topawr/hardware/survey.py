@@ -10,9 +10,9 @@ from statistics import median_low
 import scservo_sdk
 from serial import SerialException
 
-from topawr.errors import TopawrError, first_line
+from topawr.data.so_arm import JOINTS
 from topawr.hardware.guard import ALARMS, FLEETING, Limits
-from topawr.joints import JOINTS
+from topawr.support.errors import TopawrError, first_line
 
 STS3215 = 777
 

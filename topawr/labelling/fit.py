@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from topawr.console import note, progress_bar
-from topawr.episodes.choose import nothing_usable
-from topawr.errors import EpisodeError
-from topawr.files import shown
+from topawr.assess.signal import SKIPPED
+from topawr.data.choose import nothing_usable
 from topawr.labelling import shard
 from topawr.labelling.job import Job, Labelled
 from topawr.labelling.plan import control_episodes
@@ -16,12 +14,14 @@ from topawr.labelling.publish import publish
 from topawr.labelling.teaching import fit_model
 from topawr.labels.file import PREVIEW_HORIZON, Labels, find_model_file, model_path, read_labels
 from topawr.labels.measurement import Key, Measurement, Settings
+from topawr.labels.readings import column
 from topawr.labels.store import Store
-from topawr.progress.readings import column
-from topawr.progress.signal import SKIPPED
 from topawr.rewards.controls import track_controls
 from topawr.rewards.estimates import finite_numbers, json_notes
 from topawr.rewards.fitting import Clip, Fitter, Model, Storing, Track
+from topawr.support.console import note, progress_bar
+from topawr.support.errors import EpisodeError
+from topawr.support.files import shown
 
 # Of each dataset. These controls are cheap: no frame is encoded again.
 _CONTROL_EPISODES = 24

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from topawr import processes
-from topawr.console import note
-from topawr.episodes import choose, doubts
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.profile import DatasetProfile
-from topawr.errors import EpisodeError
+from topawr.data import choose, doubts
+from topawr.data.dataset import Dataset
+from topawr.data.profile import DatasetProfile
 from topawr.labelling.outcomes import Outcomes
 from topawr.labels.file import Labels
 from topawr.labels.measurement import Measurement, task_in_use
 from topawr.rewards.fitting import Clip
 from topawr.rewards.method import Wording
 from topawr.rewards.task_texts import require_short
+from topawr.support import processes
+from topawr.support.console import note
+from topawr.support.errors import EpisodeError
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from topawr.console import warn
+from topawr.assess.curves import progress_curves
+from topawr.assess.signal import check_signal
 from topawr.labelling.fit import label_by_fitting
 from topawr.labelling.job import Job, Labelled
 from topawr.labelling.measure import Labeller
 from topawr.labelling.scores import label_from_scores
 from topawr.labelling.sizing import stepping_down
 from topawr.labels.measurement import Key
-from topawr.progress.curves import progress_curves
-from topawr.progress.signal import check_signal
 from topawr.rewards.registry import Reward
 from topawr.rewards.scorer import Scorer
+from topawr.support.console import warn
 
 
 def label(reward: Reward, jobs: Sequence[Job], seed: int = 0, check: bool = True, audit: bool = False) -> Labelled:

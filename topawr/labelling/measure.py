@@ -4,22 +4,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from topawr.console import progress_bar, warn
-from topawr.episodes.choose import as_ranges, nothing_usable
-from topawr.errors import EpisodeError
+from topawr.data.choose import as_ranges, nothing_usable
 from topawr.labelling import shard
 from topawr.labelling.job import Clip, Job, Labelled
 from topawr.labelling.plan import CONTROL_EPISODES, Plan, make_plan
 from topawr.labelling.publish import publish
 from topawr.labels.file import PREVIEW_HORIZON, Labels
 from topawr.labels.measurement import Key, Measurement
+from topawr.labels.readings import CONTROLS, CUT, FROZEN, OTHER_TASK
 from topawr.labels.store import Store
-from topawr.progress.readings import CONTROLS, CUT, FROZEN, OTHER_TASK
 from topawr.rewards import demonstration, steps
 from topawr.rewards.method import Extras, Video
 from topawr.rewards.sampling import lowered_rate
 from topawr.rewards.scorer import Scorer
-from topawr.threads import threads
+from topawr.support.console import progress_bar, warn
+from topawr.support.errors import EpisodeError
+from topawr.support.threads import threads
 from topawr.vlm.model import Advance
 
 

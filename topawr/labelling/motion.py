@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from topawr.episodes.arm import read_arm
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.joints import read_all_joints
+from topawr.assess.grasps import firm_grasps, missed_grasps
+from topawr.assess.idle import still_stretches
+from topawr.assess.loops import detours, loops
+from topawr.data.arm import read_arm
+from topawr.data.dataset import Dataset
+from topawr.data.joints import read_all_joints
 from topawr.labels.file import Labels
 from topawr.labels.measurement import DETOURS, GRASPS, MISSES, STILL
-from topawr.progress.grasps import firm_grasps, missed_grasps
-from topawr.progress.idle import still_stretches
-from topawr.progress.loops import detours, loops
 
 
 def with_motion_notes(labels: Labels, dataset: Dataset) -> Labels:

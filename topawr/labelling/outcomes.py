@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from topawr.episodes.choose import as_ranges
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.outcomes import Given, known_outcomes
-from topawr.errors import TopawrError
+from topawr.data.choose import as_ranges
+from topawr.data.dataset import Dataset
+from topawr.data.outcomes import Given, known_outcomes
 from topawr.labels.file import read_labels
 from topawr.labels.marks import Marks, marked_outcomes
 from topawr.labels.marks_file import read_marks
 from topawr.labels.match import match
 from topawr.labels.measurement import OUTCOME, OUTCOME_GIVEN, Measurement
+from topawr.support.errors import TopawrError
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from topawr.labels.measurement import Measurement
-from topawr.progress.readings import has_control
+from topawr.labels.readings import has_control
 
 # Episodes that the signal check tests. A method that needs a whole run for each control gets half as many.
 CONTROL_EPISODES = 12

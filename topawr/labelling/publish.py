@@ -4,18 +4,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from topawr.console import warn
-from topawr.episodes.dataset import Dataset
+from topawr.assess.curves import curves_of, is_flat
+from topawr.assess.marked import marked_weights
+from topawr.assess.signal import curves_to_weigh, signal_of
+from topawr.assess.success import success_scores
+from topawr.assess.weighting.methods import Weighting, advantages, effective_sample_size
+from topawr.data.dataset import Dataset
 from topawr.labelling.job import Job, Labelled
 from topawr.labelling.motion import with_motion_notes
 from topawr.labels.file import Labels
 from topawr.labels.marks import NO_MARK, Marks
 from topawr.labels.store import Store
-from topawr.progress.curves import curves_of, is_flat
-from topawr.progress.marked import marked_weights
-from topawr.progress.signal import curves_to_weigh, signal_of
-from topawr.progress.success import success_scores
-from topawr.weighting.methods import Weighting, advantages, effective_sample_size
+from topawr.support.console import warn
 
 
 def publish(store: Store, job: Job, labels: Labels, measured: list[int]) -> Labelled:

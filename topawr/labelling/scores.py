@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from topawr.episodes import choose
-from topawr.errors import TopawrError
+from topawr.data import choose
 from topawr.labelling.job import Job, Labelled
 from topawr.labelling.publish import publish
 from topawr.labels import foreign
 from topawr.labels.file import read_labels
 from topawr.labels.match import match
 from topawr.labels.store import Store
+from topawr.support.errors import TopawrError
 
 
 def label_from_scores(job: Job, name: str) -> Labelled:

@@ -1,8 +1,8 @@
 """Shares a job's episodes among the processes that `torchrun` or `accelerate launch` started."""
 
-from topawr import processes
 from topawr.labelling.job import Job
 from topawr.labels.store import Store
+from topawr.support import processes
 
 
 def is_shared() -> bool:

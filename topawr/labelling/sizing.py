@@ -7,13 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr import processes
-from topawr.console import note, warn
-from topawr.episodes.video import Footage
-from topawr.errors import MemoryFullError, TopawrError
-from topawr.files import write_json
+from topawr.data.video import Footage
 from topawr.labels.file import read_labels
 from topawr.rewards.scorer import Scorer
+from topawr.support import processes
+from topawr.support.console import note, warn
+from topawr.support.errors import MemoryFullError, TopawrError
+from topawr.support.files import write_json
 
 if TYPE_CHECKING:
     from topawr.vlm.default import Choice
@@ -27,7 +27,7 @@ def choose_model(scorer: Scorer, footages: Iterable[Footage], labels: Path | Non
     models, options = scorer.models, scorer.models.options
     if not scorer.method.uses_vlm or options.model or options.server or "source" in vars(models):
         return True
-    from topawr.devices import own_device
+    from topawr.support.devices import own_device
     from topawr.vlm import default
 
     device, choices = own_device(options.device), default.choices(options.frame_size)

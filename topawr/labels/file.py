@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from topawr import workspace
-from topawr.episodes import limits
-from topawr.episodes.dataset import Dataset
-from topawr.errors import TopawrError, first_line
-from topawr.files import replacing
+from topawr.data import limits
+from topawr.data.dataset import Dataset
 from topawr.labels.measurement import STEP, Measurement, Settings
+from topawr.support import workspace
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import replacing
 
 FORMAT_VERSION = 2
 DEFAULT_NAME = "topawr"

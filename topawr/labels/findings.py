@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from topawr.files import read_versioned, write_json, writing
+from topawr.support.files import read_versioned, write_json, writing
 
 FORMAT_VERSION = 1
 # With one of these, a camera's pictures would teach a policy something false. A camera that was moved still sees.

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topawr.console import note, warn
-from topawr.episodes.dataset import Dataset
-from topawr.errors import TopawrError, first_line, unknown_choice
+from topawr.data.dataset import Dataset
 from topawr.labels.file import INFO_KEY, PREVIEW_HORIZON, Labels, label_path, read_verified
 from topawr.labels.measurement import ESTIMATE, FOREIGN, GIVEN_WEIGHT, Measurement, Settings
 from topawr.labels.score_table import KEYS, read_csv, with_whole_keys
-from topawr.texts import is_table
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError, first_line, unknown_choice
+from topawr.support.texts import is_table
 
 # Such as weight, sample_weight or topawr.weight.
 _WEIGHT = re.compile(r"(^|[^a-z])weights?$", re.IGNORECASE)

@@ -1,25 +1,23 @@
 """What the user has said about one episode. It wins over every reward."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.episode import Episode
-from topawr.errors import TopawrError
+from topawr.data.episode import Episode
 from topawr.labels.findings import Finding
-from topawr.weighting.prune import APPROACH_S
+from topawr.support.arrays import Spans, mask_of, spans_of
+from topawr.support.errors import TopawrError
 
 type Verdict = Literal["good", "bad"]
-# In order and apart. Each is its first frame, and the frame after its last.
-type Spans = tuple[tuple[int, int], ...]
 
 # Findings that lower weights. To dismiss one gives the weight back.
 _UNFINISHED = "unfinished"
 # For those of a stretch: how many seconds before its start the weight is lowered.
-_LEADS = {"idle": 0.0, "undone": 0.0, "regrasp": APPROACH_S}
+_LEADS = {"idle": 0.0, "undone": 0.0, "regrasp": 2.0}
 
 
 @dataclass(frozen=True)
@@ -65,18 +63,18 @@ class Mark:
 
     def cut_frames(self, length: int) -> NDArray[np.bool_]:
         """The frames that must not be used. In a bad episode, that is all of them."""
-        return _frames(self.cuts, length) | self.is_bad
+        return mask_of(self.cuts, length) | self.is_bad
 
     def restored_frames(self, length: int, fps: float) -> NDArray[np.bool_]:
         """The frames that no reward may take away: those restored, and those of a dismissed pause or mistake."""
         spans = [(each.seconds, _LEADS[each.kind]) for each in self.dismissed if each.seconds and each.kind in _LEADS]
         dismissed = [(max(0, round((start - lead) * fps)), round(end * fps)) for (start, end), lead in spans]
-        return _frames([*self.restored, *dismissed], length) & ~self.cut_frames(length)
+        return mask_of([*self.restored, *dismissed], length) & ~self.cut_frames(length)
 
     def with_stretch(self, first: int, stop: int, cut: bool | None) -> Self:
         """With those frames cut, restored (False) or unmarked (None). The latest word on a frame counts."""
         length = max(end for _, end in (*self.cuts, *self.restored, (first, stop)))
-        cuts, restored = _frames(self.cuts, length), _frames(self.restored, length)
+        cuts, restored = mask_of(self.cuts, length), mask_of(self.restored, length)
         cuts[first:stop], restored[first:stop] = cut is True, cut is False
         return replace(self, cuts=spans_of(cuts), restored=spans_of(restored))
 
@@ -105,15 +103,3 @@ def stretch_frames(episode: Episode, start: float, end: float | None) -> tuple[i
         raise TopawrError(f"The stretch {start:g}-{end:g} s does not end after it begins.", "Write FROM-TO.")
     first = min(round(start * episode.fps), episode.length - 1)
     return first, max(first + 1, round(min(end or seconds, seconds) * episode.fps))
-
-
-def spans_of(frames: NDArray[np.bool_]) -> Spans:
-    edges = np.flatnonzero(np.diff(frames, prepend=False, append=False)).reshape(-1, 2)
-    return tuple((first, stop) for first, stop in edges.tolist())
-
-
-def _frames(spans: Sequence[tuple[int, int]], length: int) -> NDArray[np.bool_]:
-    frames = np.zeros(length, bool)
-    for first, stop in spans:
-        frames[first:stop] = True
-    return frames

@@ -13,15 +13,15 @@ from typing import Any
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from topawr.console import note, warn
-from topawr.episodes import choose
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.episode import Episode
-from topawr.episodes.joints import joint_features, read_joints
-from topawr.errors import EpisodeError, TopawrError
-from topawr.files import read_versioned, replacing, shown, write_json, writing
+from topawr.data import choose
+from topawr.data.dataset import Dataset
+from topawr.data.episode import Episode
+from topawr.data.joints import joint_features, read_joints
 from topawr.labels.file import label_files, label_path
 from topawr.labels.marks import NO_MARK, Mark, Marks
+from topawr.support.console import note, warn
+from topawr.support.errors import EpisodeError, TopawrError
+from topawr.support.files import read_versioned, replacing, shown, write_json, writing
 
 FORMAT_VERSION = 1
 MARKS_FILE = "marks.json"

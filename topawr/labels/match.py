@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from topawr.episodes.episode import Episode
-from topawr.episodes.video import Footage
-from topawr.errors import EpisodeError
+from topawr.data.episode import Episode
+from topawr.data.video import Footage
 from topawr.labels.file import Labels
 from topawr.labels.measurement import Measurement
+from topawr.support.errors import EpisodeError
 
 
 @dataclass(frozen=True)

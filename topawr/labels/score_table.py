@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from topawr.errors import TopawrError
-from topawr.texts import is_blank, keyword, read_table
+from topawr.support.errors import TopawrError
+from topawr.support.texts import is_blank, keyword, read_table
 
 KEYS = ("index", "episode_index", "frame_index")
 

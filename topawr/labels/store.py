@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from topawr.console import note
-from topawr.episodes.dataset import Dataset
-from topawr.errors import TopawrError, first_line
-from topawr.files import replacing, unused_path, write_json
+from topawr.data.dataset import Dataset
 from topawr.labels.file import Labels, read_labels, write_labels
 from topawr.labels.measurement import Key, Measurement, Settings
-from topawr.weighting.advantage import Array
+from topawr.support.arrays import Array
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import replacing, unused_path, write_json
 
 
 class Store:

@@ -14,12 +14,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.dataset import AREAS, SCENES, Dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
-from topawr.errors import TopawrError, unknown_choice
-from topawr.files import read_versioned, write_json
-from topawr.joints import UNITS, Joints, Units, evident_units, joints_for, may_be_radians, places, stated_keys
+from topawr.data.dataset import AREAS, SCENES, Dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
+from topawr.data.so_arm import UNITS, Joints, Units, evident_units, joints_for, may_be_radians, places, stated_keys
 from topawr.labels.file import label_path
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 CARD_FILE = "topawr.json"

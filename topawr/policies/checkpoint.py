@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from topawr.downloads import download
-from topawr.errors import TopawrError
-from topawr.files import sha256_of
+from topawr.support.downloads import download
+from topawr.support.errors import TopawrError
+from topawr.support.files import sha256_of
 
 _PREPROCESSOR, _RENAMING = "policy_preprocessor.json", "rename_observations_processor"
 

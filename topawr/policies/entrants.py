@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr import joints, workspace
-from topawr.console import note, warn
-from topawr.episodes import choose
-from topawr.episodes.dataset import open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, feature_names, load_demos
-from topawr.episodes.profile import DatasetProfile, dataset_profile
-from topawr.errors import TopawrError, first_line
-from topawr.files import shown
+from topawr.data import choose
+from topawr.data import so_arm as joints
+from topawr.data.dataset import open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names, load_demos
+from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.policies.card import Card, describe, input_names, read_card
 from topawr.policies.checkpoint import checkpoint_folder, recorded_keys
+from topawr.support import workspace
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import shown
 
 
 @dataclass(frozen=True)

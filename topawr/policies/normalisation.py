@@ -8,7 +8,7 @@ from lerobot.configs import FeatureType, NormalizationMode
 from lerobot.processor import AbsoluteActionsProcessorStep, NormalizerProcessorStep, UnnormalizerProcessorStep
 from numpy.typing import NDArray
 
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 
 type Range = tuple[NDArray[np.float32], NDArray[np.float32]]
 

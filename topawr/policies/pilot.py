@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.demos import Observation
-from topawr.joints import Pose
+from topawr.data.demos import Observation
+from topawr.data.so_arm import Pose
 from topawr.policies.planner import Overlap, Planner
 
 # Shares of a tick. A plan that is this fast is simply waited for; one that is needed on every tick may take longer.

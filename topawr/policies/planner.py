@@ -14,11 +14,11 @@ from lerobot.policies import get_policy_class, make_pre_post_processors
 from lerobot.utils.import_utils import register_third_party_plugins
 from numpy.typing import NDArray
 
-from topawr.episodes.demos import Observation
-from topawr.errors import TopawrError, first_line
+from topawr.data.demos import Observation
 from topawr.policies import keypoint, normalisation  # noqa: F401 (the import registers the policy)
 from topawr.policies.checkpoint import recorded_keys, require_intact
 from topawr.policies.rtc import RealTimeChunking
+from topawr.support.errors import TopawrError, first_line
 
 # Each trial's latest observations, the oldest first, by the trial's seed.
 type Histories = Mapping[int, Sequence[Observation]]

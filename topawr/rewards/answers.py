@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from topawr.errors import EpisodeError
+from topawr.support.errors import EpisodeError
 from topawr.vlm.model import Form, Reel, Turn, Vlm
 
 ATTEMPTS = 3

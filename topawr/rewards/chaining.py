@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from topawr.errors import TopawrError
 from topawr.rewards import answers, compass
 from topawr.rewards.compass import Step, StepScore
 from topawr.rewards.estimates import Estimating, Estimator, finite_numbers, measured_by
 from topawr.rewards.method import Demonstration, Estimate, Method, Video
 from topawr.rewards.sampling import spread
 from topawr.rewards.scorer import Models, Scorer
+from topawr.support.arrays import Array
+from topawr.support.errors import TopawrError
 from topawr.vlm.model import Form, Reel
-from topawr.weighting.advantage import Array
 
 # Shares of a step. It may have ended where the reward stops rising at the first, or peaks at the second and then
 # stays lower by the third.

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topawr.labels.measurement import STEP
-from topawr.progress.readings import FROZEN
+from topawr.labels.readings import FROZEN
 from topawr.rewards import answers, topreward
 from topawr.rewards.controls import control
 from topawr.rewards.estimates import measured_by
 from topawr.rewards.method import Estimate, Method, Video
+from topawr.support.arrays import Array
 from topawr.vlm.model import Form
-from topawr.weighting.advantage import Array
 
 MOST_STEPS = 12
 # Proposals that the verifier looks at for one step.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.progress.readings import CUT, FROZEN, FROZEN_PICTURE, OTHER_TASK, REAL, REVERSED
+from topawr.labels.readings import CUT, FROZEN, FROZEN_PICTURE, OTHER_TASK, REAL, REVERSED
 from topawr.rewards.fitting import Track
 from topawr.rewards.method import Video
 

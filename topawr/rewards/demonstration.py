@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from topawr.console import note, warn
-from topawr.episodes import doubts
-from topawr.episodes.choose import as_ranges
-from topawr.episodes.video import Footage
-from topawr.errors import EpisodeError
+from topawr.data import doubts
+from topawr.data.choose import as_ranges
+from topawr.data.video import Footage
 from topawr.labels.measurement import Measurement
 from topawr.rewards.estimates import DEMONSTRATION
 from topawr.rewards.fitting import Clip
 from topawr.rewards.method import Demonstration, Video
 from topawr.rewards.sampling import spread
+from topawr.support.console import note, warn
+from topawr.support.errors import EpisodeError
 from topawr.vlm.model import Reel
 
 # The episodes of a task that are compared, and the frames of a demonstration that its key frames are picked from.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from topawr.errors import EpisodeError, first_line
 from topawr.labels.measurement import ESTIMATE, Measurement
-from topawr.progress.readings import OTHER_TASK, column
+from topawr.labels.readings import OTHER_TASK, column
 from topawr.rewards.controls import control
 from topawr.rewards.method import Estimate, Extras, Video
+from topawr.support.errors import EpisodeError, first_line
 from topawr.vlm.model import Advance
 
 # A note: the fingerprint of the demonstration that the episode was compared with.

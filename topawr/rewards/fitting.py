@@ -8,12 +8,12 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.episode import Episode
-from topawr.episodes.video import Footage
+from topawr.data.dataset import Dataset
+from topawr.data.episode import Episode
+from topawr.data.video import Footage
 from topawr.labels.measurement import Key
 from topawr.rewards.method import Demonstration, Estimate
-from topawr.weighting.advantage import Array
+from topawr.support.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from itertools import compress
 
 import numpy as np
 
-from topawr.console import progress_bar, warn
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.demos import STATE, load_demos
-from topawr.errors import EpisodeError, TopawrError
+from topawr.data.dataset import Dataset
+from topawr.data.demos import STATE, load_demos
 from topawr.labels.measurement import DISTANCE, Key
 from topawr.rewards import patches
 from topawr.rewards.fitting import Clip, Track, Tracks
 from topawr.rewards.graph_distance import GOAL_SHARE, Graph, look_gap, looks_of
 from topawr.rewards.method import Estimate
 from topawr.rewards.sampling import sample_frames
-from topawr.weighting.advantage import Array
+from topawr.support.arrays import Array
+from topawr.support.console import progress_bar, warn
+from topawr.support.errors import EpisodeError, TopawrError
 
 # Raised when the distances change, so that labels from before and after are not taken to share a scale.
 _VERSION = 2

@@ -13,7 +13,7 @@ from scipy import sparse, spatial
 
 from topawr.labels.measurement import Key
 from topawr.rewards.fitting import Track
-from topawr.weighting.advantage import Array
+from topawr.support.arrays import Array
 
 # The share of the episodes whose endings are taken as goals, when no success is known.
 GOAL_SHARE = 1 / 3

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from topawr.episodes.episode import Episode
-from topawr.episodes.video import Footage, Frames
+from topawr.data.episode import Episode
+from topawr.data.video import Footage, Frames
 from topawr.labels.measurement import Measurement
+from topawr.support.arrays import Array
 from topawr.vlm.model import Advance, Reel, Vlm
-from topawr.weighting.advantage import Array
 
 # Frames of one episode that a model is shown, at most: 64 s at 2 a second.
 FRAME_BUDGET = 128

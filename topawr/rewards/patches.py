@@ -9,10 +9,10 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-from topawr.downloads import download_weights, hide_loading_bars
-from topawr.episodes.video import Footage
-from topawr.errors import TopawrError, first_line
-from topawr.rewards.cache import cached
+from topawr.data.video import Footage
+from topawr.support.cache import cached
+from topawr.support.downloads import download_weights, hide_loading_bars
+from topawr.support.errors import TopawrError, first_line
 
 MODEL = "facebook/dinov2-small"
 
@@ -54,7 +54,7 @@ class PatchEncoder:
     def _model(self) -> Any:
         from transformers import AutoModel
 
-        from topawr.devices import choose_device
+        from topawr.support.devices import choose_device
 
         hide_loading_bars()
         device = choose_device(self._device)

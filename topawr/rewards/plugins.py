@@ -6,10 +6,10 @@ from contextlib import suppress
 from importlib.metadata import EntryPoint
 from typing import Any
 
-from topawr.errors import TopawrError, first_line
 from topawr.rewards.estimates import Estimator, measured_by
 from topawr.rewards.method import Method, Video
 from topawr.rewards.scorer import Models, Scorer
+from topawr.support.errors import TopawrError, first_line
 
 
 def from_entry_point(point: EntryPoint, models: Models) -> Scorer:

@@ -7,12 +7,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from topawr.errors import EpisodeError
 from topawr.rewards import answers
 from topawr.rewards.demonstration import with_key_frames
 from topawr.rewards.estimates import measured_by
 from topawr.rewards.method import Estimate, Method, Video
 from topawr.rewards.published import PICTURE, Prompts, PublishedModel, authors_texts, turn
+from topawr.support.errors import EpisodeError
 
 KEY_FRAMES = 5
 # Here <image> is text, as it was in the model's training.

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from topawr.console import note, warn
-from topawr.errors import TopawrError
 from topawr.rewards.method import Method
 from topawr.rewards.scorer import Models, Options, Scorer
-from topawr.texts import read_text
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError
+from topawr.support.texts import read_text
 from topawr.vlm.model import Snippet, Turn, plain
 
 PICTURE = "{picture}"

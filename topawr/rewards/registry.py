@@ -6,7 +6,6 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from topawr.errors import TopawrError, unknown_choice
 from topawr.labels.measurement import FOREIGN
 from topawr.rewards import chaining, compass, graph, plugins, topreward
 from topawr.rewards.estimates import Estimator, measured_by
@@ -15,6 +14,7 @@ from topawr.rewards.fitting import Fitter, Storing
 from topawr.rewards.method import Method
 from topawr.rewards.published import PublishedModel
 from topawr.rewards.scorer import Models, Options, Scorer
+from topawr.support.errors import TopawrError, unknown_choice
 
 ENTRY_POINTS = "topawr.rewards"
 # The reward that stands for a score file, as scores:NAME_OR_PATH[#COLUMN].

@@ -12,13 +12,13 @@ import httpx
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from topawr.errors import TopawrError
 from topawr.rewards import answers
 from topawr.rewards.estimates import measured_by
 from topawr.rewards.method import Estimate, Method, Video
 from topawr.rewards.published import PICTURE, Prompts, PublishedModel, turn
 from topawr.rewards.sampling import spread
-from topawr.texts import read_text
+from topawr.support.errors import TopawrError
+from topawr.support.texts import read_text
 from topawr.vlm.model import Snippet
 
 PREFIXES = 8

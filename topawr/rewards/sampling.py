@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes import doubts
-from topawr.episodes.video import Footage
+from topawr.data import doubts
+from topawr.data.video import Footage
 from topawr.rewards.method import FRAME_BUDGET, Video
+from topawr.support.arrays import Array
 from topawr.vlm.model import Reel, Vlm
-from topawr.weighting.advantage import Array
 
 SAMPLE_FPS = 2.0
 

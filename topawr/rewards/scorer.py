@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from topawr.console import note
-from topawr.episodes.video import Footage
-from topawr.errors import TopawrError, unknown_choice
+from topawr.data.video import Footage
 from topawr.labels.measurement import ESTIMATE, Settings
-from topawr.progress.readings import READINGS
+from topawr.labels.readings import READINGS
 from topawr.rewards.method import FRAME_BUDGET, Method, Video
 from topawr.rewards.sampling import SAMPLE_FPS, watch
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, unknown_choice
 from topawr.vlm.model import Vlm
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from topawr.console import warn
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.episode import Episode
-from topawr.errors import EpisodeError, TopawrError, unknown_choice
+from topawr.data.dataset import Dataset
+from topawr.data.episode import Episode
 from topawr.rewards import task_texts
-from topawr.texts import is_table
+from topawr.support.console import warn
+from topawr.support.errors import EpisodeError, TopawrError, unknown_choice
+from topawr.support.texts import is_table
 
 # Where `lerobot-annotate` keeps them.
 _LANGUAGE = "language_persistent"

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from topawr.console import note, warn
-from topawr.errors import TopawrError
-from topawr.texts import Columns, read_table, read_typed
-from topawr.yaml_text import MAX_BYTES, as_texts, is_yaml, read_yaml
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError
+from topawr.support.texts import Columns, read_table, read_typed
+from topawr.support.yaml_text import MAX_BYTES, as_texts, is_yaml, read_yaml
 
 # A question's memory grows with the square of its length, and all of a task's questions are asked together.
 MAX_CHARACTERS = 2000

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from topawr.errors import EpisodeError
 from topawr.labels.measurement import Measurement
-from topawr.progress.readings import CUT, OTHER_TASK, REAL, column
+from topawr.labels.readings import CUT, OTHER_TASK, REAL, column
 from topawr.rewards.controls import control
 from topawr.rewards.method import Extras, Method, Video
 from topawr.rewards.questions import ANSWERS, PROMPT, SUCCESS_QUESTIONS
+from topawr.support.errors import EpisodeError
 from topawr.vlm.model import Advance, Query, ignore, not_a_number
 
 

@@ -10,13 +10,13 @@ import torch
 from lerobot.configs import RewardModelConfig
 from lerobot.rewards.factory import make_frame_scorer, make_reward_model
 
-from topawr.console import note
-from topawr.devices import own_device
-from topawr.downloads import download_weights
-from topawr.episodes.demos import STATE
-from topawr.episodes.video import Frames
-from topawr.errors import TopawrError, first_line
+from topawr.data.demos import STATE
+from topawr.data.video import Frames
 from topawr.rewards.method import Estimate, Video
+from topawr.support.console import note
+from topawr.support.devices import own_device
+from topawr.support.downloads import download_weights
+from topawr.support.errors import TopawrError, first_line
 from topawr.vlm.loading import model_revision
 
 _PUBLISHED = {"robometer": "lerobot/Robometer-4B"}

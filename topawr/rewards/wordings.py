@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import yaml
 
-from topawr.console import warn
-from topawr.errors import EpisodeError, TopawrError, unknown_choice
-from topawr.files import replacing, shown
 from topawr.rewards import answers, task_texts
 from topawr.rewards.method import Wording
-from topawr.texts import is_table, keyword, read_typed
+from topawr.support.console import warn
+from topawr.support.errors import EpisodeError, TopawrError, unknown_choice
+from topawr.support.files import replacing, shown
+from topawr.support.texts import is_table, keyword, read_typed
 from topawr.vlm.model import Form, Reel, Vlm
 
 _REQUESTS = {

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from topawr.errors import TopawrError, unknown_choice
-from topawr.joints import GRIPPER, Pose
+from topawr.data.so_arm import GRIPPER, Pose
 from topawr.sim.world import Point, World
+from topawr.support.errors import TopawrError, unknown_choice
 
 # Of 50 demonstrations: how many are clean, miss the cube and retry, pause, drop it and regrasp, or fail.
 FLAW_MIX = {"clean": 10, "miss": 12, "pause": 6, "drop": 7, "fail": 15}

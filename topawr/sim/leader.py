@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from topawr.data.so_arm import GRIPPER, JOINTS, Pose, Scale
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX
-from topawr.joints import GRIPPER, JOINTS, Pose, Scale
 from topawr.sim import servos
 from topawr.sim.port import VirtualPort
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from topawr.joints import GRIPPER, Pose
+from topawr.data.so_arm import GRIPPER, Pose
 from topawr.sim.person import Rescuer
 from topawr.sim.truth import true_progress
 from topawr.sim.world import World

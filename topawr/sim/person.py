@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from topawr.joints import GRIPPER, JOINTS, Pose
+from topawr.data.so_arm import GRIPPER, JOINTS, Pose
 from topawr.sim.demonstrator import Demonstrator
 from topawr.sim.sensors import in_steps
 from topawr.sim.world import START_POSE, World

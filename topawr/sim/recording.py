@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topawr.console import progress_bar
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE
+from topawr.data.so_arm import JOINTS
 from topawr.hardware.recorder import features_of
-from topawr.joints import JOINTS
 from topawr.sim import camera
 from topawr.sim.demonstrator import Demonstrator
 from topawr.sim.person import HOME_SPREAD, Person
@@ -22,6 +21,7 @@ from topawr.sim.tasks import Task
 from topawr.sim.truth import TRUTH_FILE, TRUTH_SCHEMA, Referee
 from topawr.sim.world import ENVIRONMENT_NAMES, START_POSE, World
 from topawr.sim.writer import Frame, Writer
+from topawr.support.console import progress_bar
 
 # Who demonstrates in each scene, and within how many degrees of the start pose they begin.
 _OPERATORS = {"realistic": (Person, HOME_SPREAD), "clean": (Demonstrator, 1.5)}

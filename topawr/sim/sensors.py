@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.joints import STEPS_PER_DEGREE, Pose
+from topawr.data.so_arm import STEPS_PER_DEGREE, Pose
 from topawr.sim import camera
 from topawr.sim.raster import Rasteriser
 from topawr.sim.room import Light, Nudge

@@ -13,12 +13,10 @@ import numpy as np
 import yaml
 import zmq
 
-from topawr.episodes.choose import short_name
-from topawr.errors import TopawrError
-from topawr.files import write_json
+from topawr.data.choose import short_name
+from topawr.data.so_arm import GRIPPER, JOINTS, STEPS_PER_DEGREE, Pose, Scale
 from topawr.hardware.guard import OVERLOAD
 from topawr.hardware.ticker import Ticker
-from topawr.joints import GRIPPER, JOINTS, STEPS_PER_DEGREE, Pose, Scale
 from topawr.sim import camera, servos
 from topawr.sim.leader import VirtualLeader
 from topawr.sim.operator import ScriptedOperator
@@ -27,6 +25,8 @@ from topawr.sim.sensors import CleanSensors, RealisticSensors, Sensors
 from topawr.sim.tasks import Task
 from topawr.sim.truth import Referee
 from topawr.sim.world import REST_POSE, World, mujoco, trial_layout
+from topawr.support.errors import TopawrError
+from topawr.support.files import write_json
 
 _LOOPBACK = "127.0.0.1"
 _PHYSICS_HZ, _CAMERA_HZ = 100, 30

@@ -6,8 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from topawr.data.so_arm import JOINTS
 from topawr.hardware.survey import STS3215
-from topawr.joints import JOINTS
 
 PING, READ, WRITE, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x82, 0x83
 FIRMWARE, MODEL, ID, RANGE_MIN, RANGE_MAX, MAX_VOLTS, MIN_VOLTS, HOMING_OFFSET = 0, 3, 5, 9, 11, 14, 15, 31

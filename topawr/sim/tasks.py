@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from topawr.errors import unknown_choice
+from topawr.support.errors import unknown_choice
 
 # What a trial may reach on its way to success, in order.
 STAGES = ("reached the cube", "lifted it", "brought it over the target")

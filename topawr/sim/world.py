@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.joints import JOINTS, Pose
+from topawr.data.so_arm import JOINTS, Pose
 from topawr.sim.tasks import Task
 
 type Point = NDArray[np.float64]

@@ -21,7 +21,7 @@ from lerobot.datasets.io_utils import write_info
 from lerobot.datasets.video_utils import concatenate_video_files
 from numpy.typing import NDArray
 
-from topawr.episodes.dataset import SIMULATED_ROBOT
+from topawr.data.dataset import SIMULATED_ROBOT
 from topawr.hardware.filming import ENCODER, Film, Stats
 
 # By LeRobot's feature names.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from topawr.episodes.choose import is_on_the_arm
+from topawr.data.choose import is_on_the_arm
 
 # A camera is knocked by up to this share of its picture's longer side. One that is screwed to the arm moves less, and
 # the policy needs it to aim.

@@ -9,15 +9,15 @@ from lerobot.processor import RelativeActionsProcessorStep, to_absolute_actions
 from lerobot.transforms import BatchedImageTransforms
 from torch.utils.data import DataLoader
 
-from topawr.episodes.demos import ACTION, STATE
-from topawr.errors import TopawrError, first_line
+from topawr.data.demos import ACTION, STATE
+from topawr.support.arrays import Array
+from topawr.support.errors import TopawrError, first_line
 from topawr.training.augmentation import augmented
 from topawr.training.checkpoints import TrainingState
 from topawr.training.frames import close_videos
 from topawr.training.losses import Batch
 from topawr.training.recipe import Recipe
 from topawr.training.samples import Samples, batch_rows
-from topawr.weighting.advantage import Array
 
 
 def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerator: Accelerator) -> DataLoader:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from topawr.console import warn
-from topawr.episodes.choose import short_name
-from topawr.episodes.demos import Demo
+from topawr.data.choose import short_name
+from topawr.data.demos import Demo
 from topawr.labels.findings import CAMERA_FAULTS, Finding, read_findings
 from topawr.labels.marks import NO_MARK, Marks
+from topawr.support.console import warn
 
 _REMEDY = "To train on it anyway, mark it good, or leave that camera out of dataset.inputs."
 

@@ -9,11 +9,11 @@ import draccus
 from lerobot.configs.default import DatasetConfig
 from lerobot.configs.train import TrainPipelineConfig
 
-from topawr.errors import TopawrError
 from topawr.policies.card import CARD_FILE
+from topawr.support.errors import TopawrError
+from topawr.support.yaml_text import as_values, read_yaml
 from topawr.training.flags import as_settings
 from topawr.training.policy import policy_config
-from topawr.yaml_text import as_values, read_yaml
 
 # These go whole to LeRobot's own classes.
 _WHOLE = ("optimizer", "scheduler", "ema", "peft", "env", "rename_map", "dataset.image_transforms")

@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.demos import Demo, feature_names
-from topawr.episodes.images import Pictures
-from topawr.episodes.layout import Column, Layout, picture_column
-from topawr.files import writing
+from topawr.data.dataset import Dataset
+from topawr.data.demos import Demo, feature_names
+from topawr.data.images import Pictures
+from topawr.data.layout import Column, Layout, picture_column
+from topawr.support.files import writing
+from topawr.support.workspace import OUTPUTS
 from topawr.training.statistics import statistics
-from topawr.workspace import OUTPUTS
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.episodes.demos import Demo
-from topawr.labels.marks import Mark, spans_of
-from topawr.weighting.advantage import Array
+from topawr.data.demos import Demo
+from topawr.labels.marks import Mark
+from topawr.support.arrays import Array, spans_of
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr import workspace
-from topawr.console import note, warn
-from topawr.episodes import choose
-from topawr.episodes.arm import read_arm
-from topawr.episodes.choose import Skipped, as_ranges
-from topawr.episodes.dataset import PLAIN_VIDEOS, Dataset, open_dataset
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
-from topawr.episodes.episode import Episode
-from topawr.episodes.interventions import interventions
-from topawr.episodes.outcomes import are_our_rollouts
-from topawr.episodes.profile import dataset_profile
-from topawr.errors import TopawrError, unknown_choice
-from topawr.files import shown
+from topawr.assess.curves import is_flat, is_share, progress_curves
+from topawr.assess.grasps import firm_grasps, missed_grasps
+from topawr.assess.idle import still_stretches
+from topawr.assess.loops import detours, loops
+from topawr.assess.signal import NO_CONTROLS, curves_to_weigh, signal_of
+from topawr.assess.weighting.advantage import Curve
+from topawr.data import choose
+from topawr.data.arm import read_arm
+from topawr.data.choose import Skipped, as_ranges
+from topawr.data.dataset import PLAIN_VIDEOS, Dataset, open_dataset
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
+from topawr.data.episode import Episode
+from topawr.data.interventions import interventions
+from topawr.data.outcomes import are_our_rollouts
+from topawr.data.profile import dataset_profile
 from topawr.labels import foreign
 from topawr.labels.file import Labels, find_labels, label_files, read_labels
 from topawr.labels.findings import findings_path
@@ -30,14 +32,12 @@ from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.labels.marks_file import read_marks
 from topawr.labels.match import match
 from topawr.labels.measurement import FOREIGN, Measurement
-from topawr.progress.curves import is_flat, is_share, progress_curves
-from topawr.progress.grasps import firm_grasps, missed_grasps
-from topawr.progress.idle import still_stretches
-from topawr.progress.loops import detours, loops
-from topawr.progress.signal import NO_CONTROLS, curves_to_weigh, signal_of
+from topawr.support import workspace
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import shown
 from topawr.training.camera_faults import faulty_episodes
 from topawr.training.recipe import DatasetOptions
-from topawr.weighting.advantage import Curve
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from pathlib import Path
 import httpx
 from huggingface_hub import HfApi, snapshot_download
 
-from topawr import workspace
-from topawr.console import note, quiet
-from topawr.episodes.choose import as_ranges, choose_episodes
-from topawr.episodes.dataset import Dataset, open_dataset
-from topawr.episodes.hub import lerobot_home
-from topawr.episodes.profile import DatasetProfile, dataset_profile
-from topawr.errors import TopawrError, first_line
+from topawr.data.choose import as_ranges, choose_episodes
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.hub import lerobot_home
+from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.labels.file import find_labels
+from topawr.support import workspace
+from topawr.support.console import note, quiet
+from topawr.support.errors import TopawrError, first_line
 from topawr.training.recipe import DatasetOptions
 
 

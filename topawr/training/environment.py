@@ -9,8 +9,8 @@ from accelerate import Accelerator
 from lerobot.configs.train import TrainPipelineConfig
 from lerobot.envs import close_envs, make_env, make_env_pre_post_processors
 
-from topawr.console import note
-from topawr.errors import TopawrError, first_line
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, first_line
 from topawr.training.checkpoints import TrainingState
 
 

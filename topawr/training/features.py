@@ -11,9 +11,9 @@ from lerobot.policies import PreTrainedPolicy
 from numpy.typing import NDArray
 from torch import Tensor
 
-from topawr.episodes.video import Footage
-from topawr.errors import TopawrError
-from topawr.rewards.cache import cached
+from topawr.data.video import Footage
+from topawr.support.cache import cached
+from topawr.support.errors import TopawrError
 from topawr.training.checkpoints import TrainingState
 from topawr.training.frames import FrameSource
 from topawr.training.image_size import Size, shrink

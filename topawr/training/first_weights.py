@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from topawr.assess.curves import progress_curves
+from topawr.assess.weighting import methods
+from topawr.assess.weighting.advantage import Curve, chunk_advantage
+from topawr.assess.weighting.methods import Weighting, effective_sample_size
 from topawr.labels import foreign
 from topawr.labels.file import read_labels
 from topawr.labels.match import match
-from topawr.progress.curves import progress_curves
+from topawr.support.arrays import Array
 from topawr.training.data import Source
-from topawr.weighting import methods
-from topawr.weighting.advantage import Array, Curve, chunk_advantage
-from topawr.weighting.methods import Weighting, effective_sample_size
 
 _PUBLISHED = {
     "awr_binned": methods.awr_binned,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 
 # Flags that have another name in a recipe. Most have the same.
 RENAMED = {

@@ -12,12 +12,12 @@ import psutil
 from av.container import InputContainer
 from numpy.typing import NDArray
 
-from topawr.console import note, progress_bar
-from topawr.episodes.demos import Demo
-from topawr.episodes.images import Pictures
-from topawr.episodes.video import Footage, Frames, open_video, opened_video
-from topawr.errors import EpisodeError, TopawrError
-from topawr.threads import threads
+from topawr.data.demos import Demo
+from topawr.data.images import Pictures
+from topawr.data.video import Footage, Frames, open_video, opened_video
+from topawr.support.console import note, progress_bar
+from topawr.support.errors import EpisodeError, TopawrError
+from topawr.support.threads import threads
 from topawr.training.image_size import Size, shrink
 
 # Of the memory that is free: the model, the loader and everything else need the rest.

@@ -6,8 +6,8 @@ from lerobot.configs import PreTrainedConfig
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from topawr.errors import TopawrError
 from topawr.policies.checkpoint import processor_settings
+from topawr.support.errors import TopawrError
 from topawr.training.policy import CHUNKED
 
 # Height and width.

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from topawr.console import warn
-from topawr.errors import TopawrError
-from topawr.files import sha256_of, shown, unused_path, write_json
 from topawr.policies.checkpoint import saved_steps
+from topawr.support.console import warn
+from topawr.support.errors import TopawrError
+from topawr.support.files import sha256_of, shown, unused_path, write_json
 
 MODEL, AVERAGED, STATE = "pretrained_model", "pretrained_model_ema", "training_state"
 ADAPTER = "adapter_model.safetensors"

@@ -13,10 +13,11 @@ import torch
 from accelerate import Accelerator
 from accelerate.optimizer import AcceleratedOptimizer
 
-from topawr.console import duration, note, progress_bar
-from topawr.devices import is_out_of_memory
-from topawr.errors import TopawrError
 from topawr.policies.card import Card
+from topawr.support.arrays import Array
+from topawr.support.console import duration, note, progress_bar
+from topawr.support.devices import is_out_of_memory
+from topawr.support.errors import TopawrError
 from topawr.training.batches import Preparation, loader
 from topawr.training.checkpoints import TrainingState
 from topawr.training.environment import environment_scores
@@ -25,7 +26,6 @@ from topawr.training.losses import PerSampleLoss
 from topawr.training.metrics import Metrics
 from topawr.training.recipe import Recipe
 from topawr.training.samples import Samples, batch_rows
-from topawr.weighting.advantage import Array
 
 _TIMED_STEPS = (5, 25)
 

@@ -11,7 +11,7 @@ import torch
 from lerobot.policies import PreTrainedPolicy
 from torch import Tensor, nn
 
-from topawr.episodes.demos import ACTION
+from topawr.data.demos import ACTION
 
 _IMAGES = "observation.images"
 _PADDING = "action_is_pad"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from topawr.console import note
-from topawr.errors import TopawrError, first_line
-from topawr.files import append_line, replacing, writing
+from topawr.assess.weighting.methods import effective_sample_size
+from topawr.support.arrays import Array
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import append_line, replacing, writing
 from topawr.training.recipe import Recipe
-from topawr.weighting.advantage import Array
-from topawr.weighting.methods import effective_sample_size
 
 if TYPE_CHECKING:
     from lerobot.configs.train import TrainPipelineConfig

@@ -13,7 +13,7 @@ from lerobot.envs import EnvConfig
 from lerobot.optim import DiffuserSchedulerConfig, EMAConfig, LRSchedulerConfig, OptimizerConfig
 from lerobot.transforms import ImageTransformsConfig
 
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 from topawr.training.policy import decoded
 from topawr.training.recipe import Recipe
 

@@ -22,12 +22,12 @@ from safetensors.torch import load_file
 from torch import nn
 from torchvision.models import get_weight
 
-from topawr.devices import is_out_of_memory
-from topawr.downloads import download
-from topawr.episodes.demos import ACTION, ENVIRONMENT, STATE
-from topawr.errors import TopawrError, first_line, unknown_choice
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
+from topawr.support.devices import is_out_of_memory
+from topawr.support.downloads import download
+from topawr.support.errors import TopawrError, first_line, unknown_choice
 from topawr.training.convert import Meta
 from topawr.training.integrity import ADAPTER
 from topawr.training.losses import can_weight

@@ -16,7 +16,7 @@ from lerobot.processor import (
 )
 from safetensors.torch import load_file
 
-from topawr.errors import TopawrError, first_line
+from topawr.support.errors import TopawrError, first_line
 from topawr.training.image_size import Size
 from topawr.training.integrity import MODEL
 from topawr.training.statistics import Statistics

@@ -11,9 +11,9 @@ import httpx
 from huggingface_hub import HfApi, ModelCardData
 from huggingface_hub.utils import validate_repo_id
 
-from topawr.errors import TopawrError, first_line
-from topawr.files import shown
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import shown
 from topawr.training.data import Source
 from topawr.training.recipe import Recipe
 from topawr.training.record import label_settings

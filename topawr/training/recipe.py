@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
-from topawr import config
-from topawr.errors import TopawrError, unknown_choice
-from topawr.files import replacing
-from topawr.joints import UNITS
-from topawr.weighting.methods import Weighting
+from topawr.assess.weighting.methods import Weighting
+from topawr.data.so_arm import UNITS
+from topawr.support import config
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.files import replacing
 
 RECIPE_FILE = "recipe.yaml"
 _PRECISIONS = ("no", "auto", "bf16", "fp16")

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.console import note
-from topawr.episodes.choose import Skipped, as_ranges
-from topawr.episodes.demos import Demo
-from topawr.errors import TopawrError, first_line
-from topawr.files import read_checked, sha256_of, shown, write_checked, write_json, writing
-from topawr.labels.marks import Mark, spans_of
+from topawr.data.choose import Skipped, as_ranges
+from topawr.data.demos import Demo
+from topawr.labels.marks import Mark
+from topawr.support.arrays import Array, spans_of
+from topawr.support.console import note
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import read_checked, sha256_of, shown, write_checked, write_json, writing
+from topawr.support.yaml_text import as_values, read_yaml
 from topawr.training.data import Source, gather
 from topawr.training.first_weights import first_weights
 from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe, save_recipe
-from topawr.weighting.advantage import Array
-from topawr.yaml_text import as_values, read_yaml
 
 FORMAT_VERSION = 3
 RECORD_FILE, WEIGHTS_FILE = "data.json", "weights.npy"

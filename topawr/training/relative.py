@@ -8,12 +8,12 @@ import numpy as np
 from lerobot.processor import RelativeActionsProcessorStep
 from numpy.typing import NDArray
 
-from topawr.console import note
-from topawr.episodes.arm import is_gripper
-from topawr.episodes.demos import ACTION, STATE, Demo
+from topawr.data.arm import is_gripper
+from topawr.data.demos import ACTION, STATE, Demo
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import processor_settings
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
+from topawr.support.console import note
 from topawr.training.policy import CHUNKED
 
 _STEP = "relative_actions_processor"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from topawr.errors import TopawrError
 from topawr.policies.checkpoint import saved_steps
+from topawr.support.errors import TopawrError
 from topawr.training.flags import as_settings, take
 from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe
 from topawr.training.record import stored_recipe
@@ -110,7 +110,7 @@ def _taken_over(file: Path, settings: list[str]) -> Request:
 def _config_file(given: str) -> Path:
     path = Path(given).expanduser()
     if not path.exists() and re.fullmatch(r"[\w-]+/[\w.-]+(?<!\.json)(?<!\.yaml)(?<!\.yml)", given):
-        from topawr.downloads import download
+        from topawr.support.downloads import download
 
         return download(given, _CONFIG_FILE)[0]
     file = path / _CONFIG_FILE if path.is_dir() else path

@@ -14,15 +14,17 @@ from lerobot.configs import PreTrainedConfig
 from lerobot.configs.default import DatasetConfig
 from lerobot.processor import rename_stats
 
-from topawr.console import note
-from topawr.episodes.demos import Demo
-from topawr.errors import TopawrError
-from topawr.files import shown
+from topawr.assess.marked import marked_weights
+from topawr.assess.skips import skipped_frames
+from topawr.assess.weighting.advantage import Curve
+from topawr.assess.weighting.methods import effective_sample_size
+from topawr.data.demos import Demo
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
-from topawr.progress.marked import marked_weights
-from topawr.progress.skips import skipped_frames
+from topawr.support.console import note
+from topawr.support.errors import TopawrError
+from topawr.support.files import shown
 from topawr.training import policy as policies
 from topawr.training.checkpoints import TrainingState
 from topawr.training.chunks import policy_section
@@ -44,8 +46,6 @@ from topawr.training.runtime import gpu_settings
 from topawr.training.samples import Samples
 from topawr.training.statistics import policy_statistics
 from topawr.training.weights import announce_weights
-from topawr.weighting.advantage import Curve
-from topawr.weighting.methods import effective_sample_size
 
 
 @dataclass(frozen=True)

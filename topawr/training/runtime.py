@@ -8,9 +8,9 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
 
-from topawr.console import note, warn
-from topawr.devices import choose_device
-from topawr.errors import TopawrError
+from topawr.support.console import note, warn
+from topawr.support.devices import choose_device
+from topawr.support.errors import TopawrError
 from topawr.training.policy import CHUNKED, policy_type
 from topawr.training.recipe import Recipe
 

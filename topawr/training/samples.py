@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from topawr.episodes.demos import Demo
-from topawr.errors import EpisodeError
+from topawr.data.demos import Demo
+from topawr.support.arrays import Array
+from topawr.support.errors import EpisodeError
 from topawr.training.frames import FrameSource
 from topawr.training.image_size import Size
-from topawr.weighting.advantage import Array
 
 
 class Samples(torch.utils.data.Dataset):

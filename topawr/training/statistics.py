@@ -8,9 +8,9 @@ import torch
 from lerobot.processor import RelativeActionsProcessorStep
 from numpy.typing import NDArray
 
-from topawr.episodes.demos import ACTION, STATE, Demo
-from topawr.errors import TopawrError
+from topawr.data.demos import ACTION, STATE, Demo
 from topawr.policies.card import Card
+from topawr.support.errors import TopawrError
 
 type Statistics = dict[str, dict[str, torch.Tensor]]
 

@@ -1,7 +1,7 @@
 """The weights of one training run."""
 
-from topawr.console import note, warn
-from topawr.weighting.methods import NEARLY_EQUAL, Weighting
+from topawr.assess.weighting.methods import NEARLY_EQUAL, Weighting
+from topawr.support.console import note, warn
 
 _WHY_EQUAL = {
     "prune": " The labels show few pauses, mistakes or failures. For a better policy, record more episodes.",

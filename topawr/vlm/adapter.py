@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from topawr.console import warn
-from topawr.errors import TopawrError, first_line
-from topawr.files import read_versioned, sha256_of, shown, write_json
+from topawr.support.console import warn
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import read_versioned, sha256_of, shown, write_json
 
 CONFIG, WEIGHTS, RECORD = "adapter_config.json", "adapter_model.safetensors", "tuning.json"
 _VERSION = 1

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 import openai
 
-from topawr.errors import EpisodeError, TopawrError, first_line
-from topawr.files import write_json
-from topawr.workspace import OUTPUTS
+from topawr.support.errors import EpisodeError, TopawrError, first_line
+from topawr.support.files import write_json
+from topawr.support.workspace import OUTPUTS
 
 # Not OPENAI_API_KEY: that key must not go to whichever server is named.
 KEY_VARIABLE = "TOPAWR_API_KEY"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from topawr.devices import own_device
+from topawr.support.devices import own_device
 
 CPU_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import DynamicCache
 
-from topawr.console import note
-from topawr.devices import is_out_of_memory
+from topawr.support.console import note
+from topawr.support.devices import is_out_of_memory
 from topawr.vlm.family import Family
 from topawr.vlm.local import LocalModel, out_of_memory
 from topawr.vlm.model import Advance, Query, Reel, ignore, plain

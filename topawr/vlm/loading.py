@@ -13,10 +13,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 from transformers.quantizers.quantizers_utils import should_convert_module
 from transformers.utils import logging as transformers_logging
 
-from topawr.console import note, warn
-from topawr.devices import is_out_of_memory, own_device
-from topawr.downloads import download_weights, hide_loading_bars
-from topawr.errors import TopawrError, first_line
+from topawr.support.console import note, warn
+from topawr.support.devices import is_out_of_memory, own_device
+from topawr.support.downloads import download_weights, hide_loading_bars
+from topawr.support.errors import TopawrError, first_line
 from topawr.vlm.adapter import Adapter, find_adapter
 from topawr.vlm.default import default_model, free_bytes
 from topawr.vlm.engine import Engine

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, ProcessorMixin
 
-from topawr.devices import is_out_of_memory
-from topawr.errors import MemoryFullError, TopawrError, first_line
+from topawr.support.devices import is_out_of_memory
+from topawr.support.errors import MemoryFullError, TopawrError, first_line
 from topawr.vlm.family import WORDS, resized
 from topawr.vlm.form import FormFiller, Vocabulary
 from topawr.vlm.fusion import fuse_patch_embedding

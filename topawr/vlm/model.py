@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.errors import TopawrError
+from topawr.support.errors import TopawrError
 
 type Advance = Callable[[float], None]
 

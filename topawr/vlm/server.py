@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from topawr.console import warn
-from topawr.errors import TopawrError
-from topawr.threads import threads
+from topawr.support.console import warn
+from topawr.support.errors import TopawrError
+from topawr.support.threads import threads
 from topawr.vlm.client import KEY_VARIABLE, Client, RefusedError
 from topawr.vlm.model import Advance, Form, Query, Reel, Snippet, Turn, Vlm, ignore, plain
 

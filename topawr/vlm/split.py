@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from topawr.devices import is_out_of_memory
+from topawr.support.devices import is_out_of_memory
 from topawr.vlm.engine import Engine, _FilledError, _TrunkCache
 from topawr.vlm.model import Query, Reel, ignore, plain
 from topawr.vlm.tree import TokenTree

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.downloads import download
-from topawr.episodes.video import Frames
+from topawr.data.video import Frames
+from topawr.support.downloads import download
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -79,7 +79,7 @@ class Encoder:
         from safetensors.torch import load_file
         from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-        from topawr.devices import own_device
+        from topawr.support.devices import own_device
 
         device, stored = own_device(self._device), load_file(self._file)
         is_fast = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")

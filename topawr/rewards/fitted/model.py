@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from topawr.console import progress_bar, warn
-from topawr.errors import EpisodeError, TopawrError
 from topawr.labels.measurement import CONFIDENCE, FINISHED, SURE, UNSURE, Key
 from topawr.rewards.fitted.task import SURE_OF_TASK, TaskModel
 from topawr.rewards.fitting import Track
 from topawr.rewards.method import Estimate
+from topawr.support.console import progress_bar, warn
+from topawr.support.errors import EpisodeError, TopawrError
 
 # Raised when fitting changes, so that labels from before and after are not taken to share a scale.
 _VERSION = 3

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from topawr.episodes.dataset import Dataset
+from topawr.data.dataset import Dataset
 from topawr.labels.measurement import ESTIMATE, Key
 from topawr.rewards.fitted import encoder, storage, tracks
 from topawr.rewards.fitted.model import FittedModel

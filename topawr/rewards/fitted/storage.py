@@ -9,8 +9,6 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from topawr.errors import TopawrError, first_line
-from topawr.files import replacing
 from topawr.rewards.fitted.alignment import Aligner
 from topawr.rewards.fitted.ending import Ending
 from topawr.rewards.fitted.milestones import Milestones
@@ -19,6 +17,8 @@ from topawr.rewards.fitted.motion import Motion
 from topawr.rewards.fitted.stages import StageModel
 from topawr.rewards.fitted.task import TaskModel
 from topawr.rewards.fitted.views import CameraView, Projection, Views
+from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import replacing
 
 FORMAT_VERSION = 2
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from topawr.labels.measurement import SURE, Key
-from topawr.progress.signal import mean_confidence
+from topawr.labels.readings import mean_confidence
 from topawr.rewards.fitted.alignment import FINISHES, Aligner, Course, Observed, first_courses
 from topawr.rewards.fitted.ending import Arrival, Ending
 from topawr.rewards.fitted.failure import Failure, find_failure

@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.console import note, progress_bar, warn
-from topawr.episodes import doubts
-from topawr.episodes.choose import as_ranges, short_name
-from topawr.episodes.dataset import Dataset
-from topawr.episodes.joints import joint_features, read_all_joints
-from topawr.episodes.video import Footage, Frames
-from topawr.errors import EpisodeError
-from topawr.rewards.cache import cached
+from topawr.data import doubts
+from topawr.data.choose import as_ranges, short_name
+from topawr.data.dataset import Dataset
+from topawr.data.joints import joint_features, read_all_joints
+from topawr.data.video import Footage, Frames
 from topawr.rewards.fitted.encoder import SIZE, Encoder, Features
 from topawr.rewards.fitting import Clip, Track, Tracks
 from topawr.rewards.sampling import sample_frames
-from topawr.threads import threads
+from topawr.support.cache import cached
+from topawr.support.console import note, progress_bar, warn
+from topawr.support.errors import EpisodeError
+from topawr.support.threads import threads
 
 FPS = 3.0
 # Of one episode: five minutes at the full rate.

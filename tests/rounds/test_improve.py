@@ -1,0 +1,122 @@
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lerobot.datasets import LeRobotDataset
+
+import topawr
+from topawr.commands import learning
+from topawr.policies.checkpoint import checkpoint_folder
+from topawr.policies.entrants import load_entrant
+from topawr.support.errors import TopawrError
+
+# The operator first reacts after about 4.5 s.
+QUICK = {"scripted_operator": True, "time_limit": 7}
+
+
+@pytest.fixture(scope="module")
+def first(made_once, recorded):
+    """A policy that has learned nothing, from demonstrations with no labels."""
+
+    def make(folder):
+        shutil.copytree(recorded, folder / "demos")
+        settings = {"dataset": {"repo_id": folder / "demos"}, "weighting": {"method": "uniform"}, "steps": 2}
+        topawr.train("awr_sim_pick_cube", output_dir=folder / "run", **settings)
+
+    return made_once("first", make) / "run"
+
+
+@pytest.fixture(scope="module")
+def improved(made_once, first):
+    results = []
+    folder = made_once("rounds", lambda out: results.append(topawr.improve("sim", 1, 2, first, out=out, **QUICK)))
+    return folder, results[0]
+
+
+def test_a_round_records_take_overs_and_trains_on_them(improved):
+    folder, result = improved
+    assert (result.start.successes, result.start.trials, result.start.helped_trials) == (0, 2, 2)
+    assert [each.policy for each in result.rounds] == [folder / "round-1/policy"]
+    stock = LeRobotDataset("a/b", root=folder / "round-1/trials/rollouts", video_backend="pyav").hf_dataset
+    assert set(np.array(stock["round"]).ravel()) == {1}
+    assert 0 < np.mean(stock["intervention"]) < 0.5
+
+    taken = np.array(LeRobotDataset("a/b", root=folder / "round-0/trials/rollouts").hf_dataset["intervention"]).ravel()
+    weights = np.load(folder / "round-1/policy/weights.npy")
+    demos, rollouts = weights[: -len(taken)], weights[-len(taken) :]
+    assert np.median(rollouts[taken]) > demos.max() >= rollouts[~taken].max()
+    assert demos.sum() >= 0.4999 * weights.sum()
+    assert result.weak_spot.failures == 2
+    assert len(result.summary().splitlines()) <= 8
+
+
+def test_the_same_command_continues_and_the_report_shows_the_rounds(improved, cli, monkeypatch):
+    folder, before = improved
+    monkeypatch.setattr(learning, "train", None)
+    result = cli("improve", "--robot", "sim", "--rounds", 1, "--out", folder, "--json")
+    content = json.loads(result.stdout)
+    assert result.exit_code == 0
+    assert content["best"] == str(before.best)
+    assert {"successes", "trials", "interventions", "policy"} <= content["rounds"][0].keys()
+    assert topawr.improve("sim", 1).output_dir == folder  # its best policy is now the latest here
+    assert f"that of round {before.best.parent.name[-1]}" in topawr.report(folder).path.read_text()
+
+
+def test_collecting_and_training_on_two_machines_and_a_kill_between(first, cli, tmp_path, monkeypatch):
+    flags = "--scripted-operator", "--time-limit", 5, "--trials", 1, "--policy", first, "--out", "rounds"
+    result = cli("improve", "--robot", "sim", "--rounds", 1, "--only", "collect", *flags, "--json")
+    for machine, half in (("gpu", "train"), ("laptop", "collect")):
+        words = shlex.split(json.loads(result.stdout)["next_command"])[1:]
+        assert result.exit_code == 3
+        assert half in words
+        (tmp_path / machine).mkdir()
+        shutil.move("rounds", tmp_path / machine)
+        monkeypatch.chdir(tmp_path / machine)
+        if half == "train":  # as a kill before the first checkpoint leaves it
+            Path("rounds/round-1/policy").mkdir(parents=True)
+            Path("rounds/round-1/policy/metrics.jsonl").write_text("{")
+        result = cli(*words, "--json")
+    assert result.exit_code == 0
+    assert checkpoint_folder(Path(json.loads(result.stdout)["rounds"][0]["policy"])).is_dir()
+
+
+def test_the_hints_after_eval_lead_to_training_with_the_policy_s_own_demonstrations(labelled, dataset, cli):
+    policy = topawr.train("awr_sim_pick_cube", dataset={"repo_id": labelled}, steps=1).output_dir
+    rollouts = topawr.evaluate("sim", 1, policy, time_limit=2).rollouts
+    topawr.relabel(dataset, reward="graph")  # the latest labels here, but of another dataset
+    words = shlex.split(topawr.relabel(rollouts).next_command)
+    run = json.loads(cli(*words[1:], "steps=1", "allow_clock=true", "--json").stdout)["output_dir"]
+    roots = [Path(each["root"]) for each in json.loads((Path(run) / "data.json").read_text())["datasets"]]
+    assert [root.name for root in roots] == ["labelled", "rollouts"]
+    assert roots[0] != dataset
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        (["stepz=3"], {}, "stepz"),
+        (["policy.type=diffusion"], {}, "sets 'policy.type=diffusion' itself"),
+        (["dataset.root=nowhere"], {}, "nowhere"),
+        ([], {"only": "both"}, "collect"),
+    ],
+)
+def test_bad_input_is_refused_before_any_trial(first, settings, options, message):
+    with pytest.raises(TopawrError, match=message):
+        topawr.improve("sim", 1, 1, first, *settings, out="rounds", **options)
+    assert not Path("rounds").exists()
+
+
+def test_rounds_that_began_keep_their_setup_and_other_folders_are_not_touched(improved, first):
+    with pytest.raises(TopawrError, match="another --trials"):
+        topawr.improve("sim", 1, 3, out=improved[0])
+    with pytest.raises(TopawrError, match="not an empty folder"):
+        topawr.improve("sim", 1, 2, first, out=first)
+
+
+def test_a_checkpoint_with_no_recipe_or_card_goes_on_as_lerobot_train_left_it(improved, first):
+    shutil.copytree(checkpoint_folder(first), "stock", ignore=shutil.ignore_patterns("topawr.json"))
+    result = topawr.improve("sim", 1, 1, "stock", "steps=2", time_limit=1)
+    assert load_entrant(result.rounds[0].policy).vectors == load_entrant(first).vectors

@@ -1,0 +1,140 @@
+import json
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lerobot.datasets import LeRobotDataset
+
+import topawr
+from tests import rig
+from topawr.assess.weighting.advantage import Curve
+from topawr.data.dataset import open_dataset
+from topawr.policies.card import read_card
+from topawr.policies.checkpoint import checkpoint_folder
+from topawr.sim.raster import Rasteriser
+from topawr.sim.world import START_POSE
+from topawr.support.errors import TopawrError
+from topawr.trials import rollouts
+from topawr.trials.stations.simulator import SimStation
+from topawr.trials.vlm_judge import fit_threshold
+
+
+def evaluate(policy, trials=2, **options):
+    return topawr.evaluate("sim", trials, policy, **{"time_limit": 0.5, "record": False} | options)
+
+
+def test_rollouts_are_relabelled_and_train_with_the_demonstrations(dataset, state_policy, qwen):
+    recorded = evaluate(state_policy, time_limit=2, record=True).rollouts
+    for folder in (recorded, dataset):
+        topawr.relabel(folder, model=qwen)
+    both = {"repo_id": dataset, "extra": [recorded]}
+    run = topawr.train("awr_sim_pick_cube", steps=2, allow_clock=True, dataset=both).output_dir
+    assert [len(each["episodes"]) for each in json.loads((run / "data.json").read_text())["datasets"]] == [6, 2]
+    assert evaluate(None).policies[0].policy == str(run)
+
+
+def test_each_trial_starts_from_the_median_first_pose_and_policies_share_positions(
+    state_policy, camera_policy, recorded
+):
+    result = evaluate([state_policy, camera_policy], record=True)
+    firsts = {}
+    for name, root in (("demos", recorded), ("trials", result.rollouts)):
+        stock = LeRobotDataset("a/b", root=root, video_backend="pyav")
+        firsts[name] = [stock[episode["dataset_from_index"]] for episode in stock.meta.episodes]
+    median = np.median([frame["observation.state"] for frame in firsts["demos"]], axis=0)
+    np.testing.assert_allclose([frame["observation.state"] for frame in firsts["trials"]], [median] * 4, atol=1e-3)
+    cubes = [frame["observation.environment_state"].tolist() for frame in firsts["trials"]]
+    assert cubes[0] == cubes[1] != cubes[2] == cubes[3]
+
+
+def test_a_fixed_plan_is_not_extended_except_under_the_sequential_test(state_policy, camera_policy):
+    both = [state_policy, camera_policy]
+    first = evaluate(both, out="log")
+    assert evaluate(both, out="log") == first
+    with pytest.raises(TopawrError, match="fixed plan of 2"):
+        evaluate(both, 3, out="log")
+    with pytest.raises(TopawrError, match="other policies"):
+        evaluate(both[::-1], out="log")
+    assert evaluate(both, 3, out="log", sequential=True).comparisons[0].test == "sequential"
+    assert len(rig.trials(Path("log"))) == 6
+
+
+def test_a_stock_checkpoint_gets_its_card_from_its_dataset(camera_policy, tmp_path):
+    folder = shutil.copytree(
+        checkpoint_folder(camera_policy), tmp_path / "stock", ignore=shutil.ignore_patterns("topawr*")
+    )
+    assert evaluate(folder, 1).policies[0].trials == 1
+    assert read_card(folder) == replace(read_card(checkpoint_folder(camera_policy)), rubric=[], labels=None)
+
+
+def test_the_vlm_judges_alone_or_beside_another_judge(dataset, qwen, monkeypatch):
+    policy = topawr.train(
+        "awr_sim_pick_cube", "weighting.method=uniform", steps=1, dataset={"repo_id": dataset}
+    ).output_dir
+    with pytest.raises(TopawrError, match="relabel"):
+        evaluate(policy, judge="vlm")
+    topawr.relabel(dataset, model=qwen)
+    # Random weights may well fail the fit, which has its own test.
+    monkeypatch.setattr("topawr.trials.vlm_judge.fit_threshold", lambda curves: -np.inf)
+    alone, beside = (evaluate(policy, judge=judge, time_limit=1.3) for judge in ("vlm", "scene+vlm"))
+    assert (alone.policies[0].successes, beside.policies[0].successes) == (2, 0)
+    assert "a model's opinion" in alone.summary()
+    assert beside.vlm_agreement == (0, 2)
+
+
+@pytest.mark.parametrize("offset", [0, 0.6])
+def test_the_success_threshold_is_fitted_to_the_task(offset):
+    def episode(end):
+        progress = offset + np.linspace(0, end, 30)
+        return Curve(progress, 0 * progress, progress, np.arange(30))
+
+    threshold = fit_threshold([episode(end) for end in (0.4, 0.38, 0.42, 0.1, 0.4)])
+    assert episode(0.2).final_gain < threshold < episode(0.38).final_gain
+    with pytest.raises(TopawrError, match="cannot judge"):
+        fit_threshold([episode(-0.1)])
+
+
+def test_a_nan_action_is_a_failure_and_the_trials_go_on(camera_policy, tmp_path):
+    result = evaluate(rig.demanding(np.full(6, np.nan), camera_policy, tmp_path / "nan"))
+    assert (result.policies[0].trials, result.policies[0].successes, result.skipped) == (2, 0, [])
+
+
+def test_a_full_disk_stops_the_recording_and_not_the_trials(state_policy, monkeypatch, capsys):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(LeRobotDataset, "save_episode", full)
+    result = evaluate(state_policy, 3, record=True)
+    assert (result.policies[0].trials, result.rollouts) == (3, None)
+    assert "Recording has stopped" in capsys.readouterr().err
+
+
+def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path):
+    unstuck, add_frame = threading.Event(), LeRobotDataset.add_frame
+    monkeypatch.setattr(LeRobotDataset, "add_frame", lambda *given: unstuck.wait() and add_frame(*given))
+    monkeypatch.setattr(rollouts, "_BACKLOG_BYTES", 100_000)
+    recorder = rollouts.Rollouts(tmp_path / "rollouts", read_card(checkpoint_folder(state_policy)), "so_follower", {})
+    seen = {"observation.state": START_POSE.astype(np.float32), "observation.images.a": np.zeros((64, 64, 3), np.uint8)}
+    for frames in (5, 500):  # the first fits in the backlog
+        for _ in range(frames):
+            recorder.add(dict(seen), START_POSE)
+        recorder.keep(True, 1.0)
+    assert recorder.busy
+    unstuck.set()
+    recorder.close()
+    assert [episode.length for episode in open_dataset(str(tmp_path / "rollouts")).episodes] == [5]
+
+
+def test_pictures_are_drawn_only_when_the_policy_looks_and_that_changes_no_trial(camera_policy, tmp_path, monkeypatch):
+    policy = shutil.copytree(checkpoint_folder(camera_policy), tmp_path / "policy")
+    replace(read_card(policy), scene="realistic").save(policy)  # its sensors have noise
+    ends, drawn, judge, draw = [], [], SimStation.judge, Rasteriser.draw
+    monkeypatch.setattr(SimStation, "judge", lambda station: ends.append(station._world.pose) or judge(station))
+    monkeypatch.setattr(Rasteriser, "draw", lambda *given: drawn.append(1) or draw(*given))
+    evaluate(policy, time_limit=1.5, out="unrecorded")
+    assert len(drawn) == 2 * 3  # trials times chunks
+    evaluate(policy, time_limit=1.5, out="recorded", record=True)
+    np.testing.assert_array_equal(ends[:2], ends[2:])

@@ -1,0 +1,1 @@
+"""Decides everything about every episode, from stored measurements, the joints and the marks. It needs no model."""

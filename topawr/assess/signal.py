@@ -1,0 +1,238 @@
+"""Does the reward follow the task, or only the video's length?
+
+A VLM's score rises on a frozen video too, so a rising curve proves nothing. The check compares what
+an episode gains from its first prefix to its last with what each of its controls gains.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import stdtrit
+
+from topawr.assess.weighting.advantage import Curve
+from topawr.labels.file import Labels
+from topawr.labels.measurement import CONFIDENCE, EXPORTED, FOREIGN, SURE, Measurement
+from topawr.labels.readings import (
+    CONTROLS,
+    CUT,
+    FROZEN,
+    FROZEN_PICTURE,
+    OTHER_TASK,
+    REAL,
+    REVERSED,
+    has_control,
+    mean_confidence,
+    reading,
+    voc,
+)
+from topawr.support.arrays import Array
+
+_MIN_EPISODES = 4
+# A few failed demonstrations also end where they began.
+_EPISODES_FOR_NOISE = 6
+_CONFIDENCE = 0.95
+# A difference is shown to be absent when it is surely below this share of the effect beside it.
+_NEGLIGIBLE = 0.5
+# A fitted reward's lead over reversed episodes must be this share of its curves' range. Noise gets less by chance.
+_LEARNED = 0.4
+# Nor has it learned anything with a confidence below this. Noise gets under 0.3, and sometimes that lead too.
+_GUESSING = 0.35
+# A reward follows only the arm if a frozen picture takes away less than this share of its gain.
+_PICTURE_SHARE = 0.25
+
+type Verdict = Literal["follows_task", "arm_only", "change_only", "clock", "inconclusive"]
+# For the real video and each control: its last value less its first, by the episode's place.
+type Gains = dict[str, dict[int, float]]
+
+_STRONGER = "Try a stronger --model, a clearer --task, another --camera, or --reward fitted."
+_FINDINGS: dict[str, tuple[Verdict, str, str]] = {
+    "follows": (
+        "follows_task",
+        "The reward follows the task: it rises more on your videos than on frozen or reversed copies.",
+        "You can train with these labels.",
+    ),
+    "arm": (
+        "arm_only",
+        "The reward follows the arm, not the object: it rises about as much when the picture is frozen. "
+        "It finds pauses, but not an empty hand.",
+        "You can train with these labels. Name failed episodes with --outcomes, or try a --camera that shows the "
+        "object.",
+    ),
+    "unlearned": (
+        "change_only",
+        "The reward has not learned the task: it rises about as much when an episode is played backwards. "
+        "It gives all frames the same weight.",
+        "Check that the episodes show one task, record more of them, or try another --camera or --reward.",
+    ),
+    "symmetric": (
+        "inconclusive",
+        "The reward recognises the task's stages in episodes that it did not learn from. But the task looks much the "
+        "same backwards, so playing episodes backwards cannot test it.",
+        "You can train with these labels. Look at a few curves first.",
+    ),
+    "change": (
+        "change_only",
+        "The reward notices change but not its direction: it rises as much on a video that is played backwards. "
+        "So its weights would favour any motion.",
+        _STRONGER,
+    ),
+    "clock": ("clock", "The reward is no better than a clock: it rises with time, even on a frozen video.", _STRONGER),
+    "noise": (
+        "clock",
+        "The reward is no better than a clock: it is noise, which ends no higher than it began.",
+        _STRONGER,
+    ),
+    "flat": ("clock", "The reward is no better than a clock: it is flat.", _STRONGER),
+    "unsure": (
+        "inconclusive",
+        "There are too few episodes to tell whether the reward follows the task.",
+        "Run `topawr audit`, which tests up to 50 episodes, or record more.",
+    ),
+    CUT: (
+        "inconclusive",
+        "The reward tells forwards from backwards, but may not tell a finished task from a half-done one.",
+        "Look at the curves; on a long task, try --reward compass.",
+    ),
+    FROZEN_PICTURE: (
+        "inconclusive",
+        "The reward tells forwards from backwards, but it may watch only the arm, not the object.",
+        "Record more episodes, or try a --camera that shows the object.",
+    ),
+    OTHER_TASK: (
+        "inconclusive",
+        "The reward tells forwards from backwards, but it may not tell this task from another.",
+        "Give a more specific --task.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Signal:
+    verdict: Verdict
+    meaning: str
+    episodes: int = 0
+    # Means over those episodes, for the real video and each control. The gain is in the reward's own units.
+    gain: dict[str, float] = field(default_factory=dict)
+    voc: dict[str, float] = field(default_factory=dict)
+    # What to try next.
+    advice: str = ""
+
+    def summary(self, verbose: bool = True) -> str:
+        lines = [f"Signal check: {self.verdict}. {self.meaning} {self.advice}".rstrip()]
+        for title, values in (
+            (f"gain in {self.episodes} episodes", self.gain),
+            ("rank correlation with time (VOC)", self.voc),
+        ):
+            if values and verbose:
+                lines.append(f"  {title}: " + ", ".join(f"{name} {x:z.2f}" for name, x in values.items()))
+        return "\n".join(lines)
+
+
+SKIPPED = Signal("inconclusive", "It was skipped (--no-check).", advice="Relabel without --no-check.")
+NO_CONTROLS = Signal(
+    "inconclusive",
+    "This reward cannot be run on frozen or reversed videos, so it has no verdict.",
+    advice="Watch a few episodes, and train with --baseline.",
+)
+
+
+def signal_of(labels: Labels) -> Signal:
+    measurements = list(labels.measurements.values())
+    if any(REVERSED in m.notes.get("controls", ()) or has_control(m, REVERSED) for m in measurements):
+        return check_signal(measurements, labels.progress_from, labels.settings.is_fitted)
+    if labels.settings.is_fitted or labels.settings.reward == FOREIGN or EXPORTED in labels.settings.options:
+        return Signal(**labels.signal) if labels.signal else NO_CONTROLS
+    return SKIPPED
+
+
+def means_nothing(labels: Labels, signal: Signal) -> bool:
+    """Whether the labels' progress says nothing about the task: by the check, or failing that by the reward's word."""
+    if signal.verdict == "inconclusive" and (sure := confidence(list(labels.measurements.values()))) is not None:
+        return sure < SURE
+    return signal.verdict == "clock" or (labels.settings.is_fitted and signal.verdict == "change_only")
+
+
+def curves_to_weigh(curves: Sequence[Curve], labels: Labels, signal: Signal) -> list[Curve]:
+    """Flat, if a fitted reward has learned nothing. What it makes of noise is smooth, and would pass for progress."""
+    if not (labels.settings.is_fitted and means_nothing(labels, signal)):
+        return list(curves)
+    return [replace(curve, progress=np.zeros_like(curve.raw), raw=np.zeros_like(curve.raw)) for curve in curves]
+
+
+def confidence(measurements: Sequence[Measurement]) -> float | None:
+    """The mean, if the reward says how sure it is."""
+    means = [mean_confidence(each.values[CONFIDENCE]) for each in measurements if CONFIDENCE in each.values]
+    return float(np.mean(means)) if means else None
+
+
+def control_curves(measurements: Sequence[Measurement], progress_from: str) -> dict[str, dict[int, Array]]:
+    """For the real video and each control that was measured: its curve, by the episode's place in the list."""
+    tested = {n: m for n, m in enumerate(measurements) if len(m.anchors) > 1}
+    tested = {n: m for n, m in tested.items() if has_control(m, FROZEN) and has_control(m, REVERSED)}
+    curves = {
+        name: {n: reading(m, progress_from, name) for n, m in tested.items() if has_control(m, name)}
+        for name in (REAL, *CONTROLS, FROZEN_PICTURE)
+    }
+    return {name: own for name, own in curves.items() if own}
+
+
+def gains_of(curves: dict[str, dict[int, Array]]) -> Gains:
+    return {name: {n: curve[-1] - curve[0] for n, curve in own.items()} for name, own in curves.items()}
+
+
+def leads_of(gains: Gains) -> dict[str, Array]:
+    """The real video's gain less each control's, paired by episode."""
+    return {name: np.array([gains[REAL][n] - x for n, x in own.items()]) for name, own in gains.items() if name != REAL}
+
+
+def check_signal(measurements: Sequence[Measurement], progress_from: str, fitted: bool = False) -> Signal:
+    """`fitted` is for a reward that learned from these episodes."""
+    curves = control_curves(measurements, progress_from)
+    gains = gains_of(curves)
+    count = len(curves.get(REAL, ()))
+    if count < _MIN_EPISODES:
+        meaning = f"There are too few episodes to tell: it needs {_MIN_EPISODES} with controls, and has {count}."
+        finding: tuple[Verdict, str, str] = "inconclusive", meaning, "Label more episodes."
+    else:
+        span, idle_span = (float(np.mean([np.ptp(x) for x in curves[name].values()])) for name in (REAL, FROZEN))
+        finding = _FINDINGS[_finding(gains, span, idle_span, fitted, confidence(measurements))]
+    gain = {name: float(np.mean(list(own.values()))) for name, own in gains.items()}
+    vocs = {name: float(np.mean([voc(curve) for curve in own.values()])) for name, own in curves.items()}
+    return Signal(finding[0], finding[1], count, gain, vocs, finding[2])
+
+
+def _finding(gains: Gains, span: float, idle_span: float, fitted: bool, sure: float | None) -> str:
+    """The spans are the mean ranges of the real and of the frozen curves. Noise wanders on both."""
+    real, frozen = (np.array(list(gains[name].values())) for name in (REAL, FROZEN))
+    leads = leads_of(gains)
+    bounds = {name: _bounds(lead) for name, lead in leads.items() if len(lead) >= _MIN_EPISODES}
+    if span == 0:
+        return "flat"
+    is_blind = FROZEN_PICTURE in bounds and leads[FROZEN_PICTURE].mean() < _PICTURE_SHARE * real.mean()
+    if fitted:  # it gains exactly 0 on a frozen episode, and can learn a rise from noise: only reversal shows that
+        low, high = bounds[REVERSED]
+        is_small = low <= 0 or leads[REVERSED].mean() < _LEARNED * span or (sure is not None and sure < _GUESSING)
+        if high <= _NEGLIGIBLE * real.mean() or (is_small and len(real) >= _EPISODES_FOR_NOISE):
+            return "unlearned" if (sure or 0) < SURE else "arm" if is_blind else "symmetric"
+    if bounds[FROZEN][0] <= 0:
+        low, high = _bounds(real)
+        if len(real) >= _EPISODES_FOR_NOISE and low <= 0 and high <= 0.75 * span and idle_span >= _NEGLIGIBLE * span:
+            return "noise"
+        return "clock" if bounds[FROZEN][1] <= _NEGLIGIBLE * abs(frozen.mean()) else "unsure"
+    if bounds[REVERSED][1] <= _NEGLIGIBLE * leads[FROZEN].mean():
+        return "change"
+    if bounds[REVERSED][0] <= 0:
+        return "unsure"
+    unshown = [name for name in (OTHER_TASK, CUT, FROZEN_PICTURE) if name in bounds and bounds[name][0] <= 0]
+    if CUT not in unshown and is_blind:
+        return "arm"
+    return unshown[0] if unshown else "follows"
+
+
+def _bounds(differences: Array) -> tuple[float, float]:
+    """One-sided Student's t bounds on the mean of paired differences, widened by float32's rounding."""
+    spread = differences.std(ddof=1) / np.sqrt(len(differences))
+    reach = stdtrit(len(differences) - 1, _CONFIDENCE) * spread + 1e-5
+    return differences.mean() - reach, differences.mean() + reach

@@ -1,0 +1,1 @@
+"""The weighting methods: from progress to one weight for each frame."""

@@ -1,1 +1,0 @@
-"""Checks on each episode, and the cleaned dataset."""

@@ -1,0 +1,123 @@
+"""Reads rows of a data file. One row group may hold hundreds of episodes, so the latest reads are kept."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from topawr.support.errors import EpisodeError, first_line
+
+type Version = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class _Outline:
+    names: list[str]
+    # The row at which each group begins, and the last one ends.
+    ends: NDArray[np.int64]
+    # Each row's episode_index, frame_index and timestamp, if the file has them.
+    owners: NDArray[np.float64] | None
+    frames: NDArray[np.float64] | None
+    times: NDArray[np.float64] | None
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Without the hidden twins that macOS leaves on a USB stick."""
+    return sorted(folder.glob("**/[!.]*.parquet"))
+
+
+def row_count(path: Path) -> int:
+    with _explained(path):
+        return pq.read_metadata(path).num_rows
+
+
+def column_names(path: Path) -> list[str]:
+    return _outline(path).names
+
+
+def episode_lengths(path: Path) -> dict[int, int] | None:
+    """By the number that its rows carry, if they carry one."""
+    if (owners := _outline(path).owners) is None:
+        return None
+    numbers, counts = np.unique(owners[np.isfinite(owners)], return_counts=True)
+    return {int(number): int(count) for number, count in zip(numbers, counts, strict=True)}
+
+
+def episode_rows(path: Path, index: int, length: int | None = None) -> NDArray[np.int64]:
+    """In its frames' order. A file of one episode, or of just its `length`, is that episode, whatever its number."""
+    outline = _outline(path)
+    owners, count = outline.owners, outline.ends[-1]
+    is_whole = owners is None or count == length or (length is None and (owners == owners[:1]).all())
+    rows = np.arange(count) if is_whole else np.flatnonzero(owners == index)
+    if outline.frames is None or len(np.unique(outline.frames[rows])) < len(rows):
+        return rows
+    return rows[np.argsort(outline.frames[rows])]
+
+
+def timestamps(path: Path, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
+    """None unless they are there, and rise."""
+    if (times := _outline(path).times) is None or not np.isfinite(times[rows]).all():
+        return None
+    return times[rows] if (np.diff(times[rows]) > 0).all() else None
+
+
+def read_rows(path: Path, columns: tuple[str, ...], rows: NDArray[np.int64]) -> Iterator[pa.Table]:
+    """A table for each run of `rows` that lies in one row group."""
+    outline = _outline(path)
+    if absent := [name for name in columns if name not in outline.names]:
+        raise EpisodeError(f"{path} has no column {absent[0]}.", "Restore the dataset.")
+    groups = np.searchsorted(outline.ends, rows, side="right") - 1
+    with _explained(path):
+        for places in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(groups)) + 1) if len(rows) else []:
+            group = int(groups[places[0]])
+            yield _group(path, _version(path), columns, group).take(rows[places] - outline.ends[group])
+
+
+def _version(path: Path) -> Version:
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _outline(path: Path) -> _Outline:
+    with _explained(path):
+        return _read_outline(path, _version(path))
+
+
+@lru_cache(maxsize=8)
+def _read_outline(path: Path, version: Version) -> _Outline:
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        ends = np.cumsum([0, *(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))])
+        numbers = (_numbers(file, name, ends[-1]) for name in ("episode_index", "frame_index", "timestamp"))
+        return _Outline(file.schema_arrow.names, ends, *numbers)
+
+
+def _numbers(file: pq.ParquetFile, name: str, count: int) -> NDArray[np.float64] | None:
+    """Some writers put each number in a list of one."""
+    if name in file.schema_arrow.names:
+        column = file.read([name])[0]
+        with suppress(ValueError, TypeError):
+            values = column.to_pylist() if pa.types.is_nested(column.type) else column.to_numpy()
+            return np.asarray(values, float).reshape(count)
+    return None
+
+
+@lru_cache(maxsize=2)
+def _group(path: Path, version: Version, columns: tuple[str, ...], group: int) -> pa.Table:
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        table = file.read_row_group(group, list(columns))
+    table.validate(full=True)
+    return table
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, IndexError) as error:
+        raise EpisodeError(f"{path} cannot be read: {first_line(error)}.", "Restore the file.") from error

@@ -1,1 +1,0 @@
-"""From stored measurements to progress, the verdict and success scores. No model is needed."""

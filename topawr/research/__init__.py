@@ -1,0 +1,1 @@
+"""Comparing and tuning rewards. `relabel`, `train` and `eval` never enter it."""

@@ -1,0 +1,1 @@
+"""What any program needs: errors, messages, files, settings and devices."""

@@ -1,0 +1,128 @@
+"""Records trials as a LeRobot v3.0 dataset. It works in its own thread, and gives way to control."""
+
+import queue
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topawr.data.demos import ACTION, Observation
+from topawr.data.hub import folder_id
+from topawr.data.interventions import INTERVENTION, ROUND
+from topawr.data.outcomes import REWARD, SUCCESS
+from topawr.data.so_arm import Pose
+from topawr.hardware.recorder import features_of, open_recording
+from topawr.policies.card import Card
+from topawr.support.console import warn
+from topawr.support.errors import first_line
+from topawr.trials.journal import Journal, saved_episodes
+
+_BACKLOG_BYTES = 1.5e9
+_PER_FRAME = {
+    INTERVENTION: {"dtype": "bool", "shape": (1,), "names": None},
+    ROUND: {"dtype": "int64", "shape": (1,), "names": None},
+}
+
+
+class Rollouts:
+    def __init__(
+        self, folder: Path, card: Card, robot_type: str, names: Mapping[str, Sequence[str]], round_index: int = 0
+    ) -> None:
+        """`names` are those of the numbers in the action, and in each input that is no picture."""
+        self.folder = folder
+        self._card = card
+        self._robot_type = robot_type
+        self._names = names
+        self._round = np.array([round_index], np.int64)
+        self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
+        self._dataset: Any = None
+        self._broken = self._overrun = False
+        self._frames, self._episodes = 0, saved_episodes(folder)
+        self._journal = Journal(folder)
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def busy(self) -> bool:
+        return self._jobs.unfinished_tasks > 0
+
+    def add(self, observation: Observation, action: Pose, intervening: bool = False) -> None:
+        self._overrun |= self._jobs.qsize() * sum(x.nbytes for x in observation.values()) > _BACKLOG_BYTES
+        if not self._overrun:
+            self._frames += 1
+            self._jobs.put(lambda: self._add(observation, action, intervening))
+
+    def keep(self, success: bool, credit: float) -> int | None:
+        """Returns the index that the episode will have."""
+        if self._overrun:
+            warn("The video encoder fell too far behind, so this trial counts but is not recorded.")
+        if self._overrun or self._broken or self._frames < 2:
+            self.discard()
+            return None
+        self._end(lambda: self._save(success, credit))
+        self._episodes += 1
+        return self._episodes - 1
+
+    def discard(self) -> None:
+        self._end(self._clear)
+
+    def wait(self) -> None:
+        """Until all that it was given is on the disk."""
+        self._jobs.join()
+
+    def close(self) -> None:
+        self.discard()
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _end(self, job: Callable[[], None]) -> None:
+        self._overrun, self._frames = False, 0
+        self._jobs.put(job)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            try:
+                if not self._broken:
+                    job()
+            except Exception as error:  # a full disk, or anything else: the trials matter more
+                self._broken = True
+                warn(f"Recording has stopped ({first_line(error)}). The trials go on, and still count.")
+                with suppress(Exception):
+                    self._clear()
+            self._jobs.task_done()
+
+    def _add(self, observation: Observation, action: Pose, intervening: bool) -> None:
+        if self._dataset is None:
+            cameras = {key: (x.shape[0], x.shape[1]) for key, x in observation.items() if x.ndim == 3}
+            vectors = {SUCCESS: ["success"], REWARD: ["reward"], **self._names}
+            features = features_of(cameras, vectors) | _PER_FRAME
+            self._journal.begin()
+            self._dataset = open_recording(
+                folder_id(self.folder), self.folder, round(self._card.fps), self._robot_type, features
+            )
+        outcome = {key: np.zeros(1, np.float32) for key in (SUCCESS, REWARD)}
+        more = {INTERVENTION: np.array([intervening]), ROUND: self._round}
+        # An earlier release began its recordings without them.
+        outcome |= {key: value for key, value in more.items() if key in self._dataset.features}
+        self._dataset.add_frame(observation | outcome | {ACTION: action.astype(np.float32), "task": self._card.task})
+
+    def _save(self, success: bool, credit: float) -> None:
+        for key, value in ((SUCCESS, success), (REWARD, credit)):
+            self._dataset.writer.episode_buffer[key][-1][:] = value
+        self._dataset.save_episode()
+        # Parquet files are unreadable until they are closed, so a kill would otherwise lose every episode.
+        self._dataset.finalize()
+        self._dataset = None
+        self._journal.commit()
+
+    def _clear(self) -> None:
+        dataset, self._dataset = self._dataset, None
+        try:
+            if dataset is not None:
+                dataset.clear_episode_buffer()
+                dataset.finalize()
+        finally:
+            self._journal.roll_back()

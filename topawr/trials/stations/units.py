@@ -1,0 +1,139 @@
+"""Makes sure that a policy's numbers mean on this arm what they meant on the arm that recorded them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from topawr.data import so_arm as joints
+from topawr.data.demos import STATE
+from topawr.data.so_arm import ONE_ARM, TWO_ARMS, Joints, Pose, Scale
+from topawr.hardware.calibration import Calibration, read_calibration
+from topawr.hardware.profile import Rig
+from topawr.policies.card import Card
+from topawr.support.errors import TopawrError
+
+
+@dataclass(frozen=True)
+class JointMap:
+    """Between one of the policy's vectors and the arm's pose in degrees. Both put zero in the middle of a range."""
+
+    # Where each of the arm's joints is in the vector.
+    places: NDArray[np.intp]
+    degrees_per_unit: Pose
+
+    def to_degrees(self, values: ArrayLike) -> Pose:
+        return np.asarray(values, float)[self.places] * self.degrees_per_unit
+
+    def from_degrees(self, pose: Pose) -> Pose:
+        return (pose / self.degrees_per_unit)[np.argsort(self.places)]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A recording may list the joints in one order in its state, and in another in its action."""
+
+    state: JointMap
+    action: JointMap
+
+    @classmethod
+    def of(cls, card: Card, degrees_per_unit: Pose) -> "Conversion":
+        return cls(*(JointMap(places, degrees_per_unit) for places in _places(card)))
+
+
+def require_so_arm(card: Card, vectors: Mapping[str, int], action_size: int, robot: Joints = ONE_ARM) -> None:
+    """`vectors` are the sizes of the policy's inputs other than cameras. `robot` is what it is to run on."""
+    if unseen := [key for key in vectors if key != STATE]:
+        raise TopawrError(
+            f"The policy reads {', '.join(unseen)}, which an arm does not have.",
+            "Use --robot sim, or train on joints and cameras only, as recipe=awr_sim_fast does.",
+        )
+    _places(card)
+    if {action_size, *vectors.values()} != {len(card.joints)}:
+        raise TopawrError(
+            f"The policy reads {vectors.get(STATE, 0)} joints and moves {action_size}, but {card.repo_id} has "
+            f"{card.joints.count}.",
+            "Delete the policy's topawr.json, and give --dataset the demonstrations that it was trained on.",
+        )
+    if card.joints != robot:
+        raise (
+            TopawrError("The policy moves two arms, and this robot is one.", f"Use --robot {TWO_ARMS.robot_type}.")
+            if robot == ONE_ARM
+            else TopawrError("The policy moves one arm, and this robot is two.", "Use --robot so101 with its --port.")
+        )
+    if card.units != "radians" and joints.look_like_radians(card.start_pose, card.top_speed):
+        raise TopawrError(
+            f"The joint values of {card.repo_id} are so small that they must be radians, which LeRobot does not use.",
+            "If they have LeRobot's zero and directions, state it: `units: radians` in a dataset profile, or "
+            "dataset.units=radians for train, or --units radians for eval.",
+        )
+
+
+def scale_of(calibrations: Sequence[Calibration], units: joints.Units = "degrees") -> Scale:
+    return Scale.joined([calibration.scale(units) for calibration in calibrations])
+
+
+def conversion(
+    card: Card, rig: Rig, calibrations: Sequence[Calibration], recorded_with: str | Path | None
+) -> Conversion:
+    """-100..100 is a share of the recording arm's own range, so only that arm's calibration converts it."""
+    if card.units is None:
+        raise TopawrError(
+            f"The joint units of {card.repo_id} are unknown: LeRobot does not store them.",
+            "State them once: --units degrees (LeRobot's default since 2026-02-13), or --units range (-100 to 100, "
+            "the default before).",
+        )
+    if card.units == "degrees":
+        return Conversion.of(card, np.ones(len(card.joints)))
+    if card.units == "radians":  # the gripper too, as its angle from closed
+        return Conversion.of(card, np.degrees(joints.STEPS_PER_DEGREE) / scale_of(calibrations).steps_per_unit)
+    if recorded_with is None and rig.units != "range":
+        raise TopawrError(
+            "The policy's joints run from -100 to 100, but the arm is set to degrees.",
+            "Give the calibration of the arm that recorded it with --recorded-with FILE. "
+            f"If that is this arm, unchanged: --recorded-with {','.join(str(each.path) for each in calibrations)}",
+        )
+    if recorded_with:
+        files = rig.for_each_arm(recorded_with, "--recorded-with")
+        calibrations = [read_calibration(Path(file).expanduser()) for file in files]
+    return Conversion.of(card, scale_of(calibrations, "range").steps_per_unit / scale_of(calibrations).steps_per_unit)
+
+
+def _places(card: Card) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Of the arm's joints, in the state and in the action."""
+    if joints.has_old_zero(names := [*card.joint_names, *card.state_names]):
+        raise TopawrError(
+            f"{card.repo_id} was recorded before mid-2025 (its joints have names such as {names[0]}), when LeRobot "
+            "measured joints from another zero. On today's calibration its policy would drive the arm to wrong poses.",
+            "Record the demonstrations again with a present LeRobot.",
+        )
+    state, action = card.joint_places()
+    state_joints = (
+        "If it is an SO-100 or SO-101, say which joint each number is, and its units, in a dataset profile: "
+        f"`joints: [{', '.join(card.joints.names)}]` and `units: degrees`, range or radians. Train from that profile, "
+        "or give it to eval as --dataset."
+    )
+    if action is None:
+        count = len(card.joint_names) or len(card.top_speed)
+        raise TopawrError(
+            f"The policy moves {count} joints ({_listed(card.joint_names)}), not those of one SO-100 or SO-101, or "
+            "of two.",
+            state_joints
+            if count == len(card.joints)
+            else f"Train on a recording whose joints are {', '.join(joints.KEYS)}, or those with left_ and right_.",
+        )
+    if state is None:
+        count, needed = len(card.start_pose), card.joints.count
+        raise TopawrError(
+            f"The {count} numbers in {STATE} ({_listed(card.state_names)}) are not the {needed} joints of the action.",
+            state_joints
+            if count == len(card.joints)
+            else f"Train on a recording whose state holds those {needed} alone.",
+        )
+    return state, action
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join([*names[:7], *(["..."] if names[7:] else [])]) or "without names"

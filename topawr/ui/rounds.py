@@ -1,0 +1,26 @@
+"""The section of `topawr improve`: success, take-overs and time, round by round."""
+
+from pathlib import Path
+
+from topawr.rounds.folder import Folder
+from topawr.rounds.rounds import best_round, finished_rounds, outlook
+from topawr.ui import charts
+from topawr.ui.page import Section
+
+
+def rounds_section(path: Path) -> Section:
+    folder = Folder(path)
+    rounds, first = finished_rounds(folder), folder.log(0)
+    numbers = [each.round for each in rounds]
+    shares = {
+        "succeeded alone, in %": (numbers, [100 * each.successes / each.trials for each in rounds]),
+        "needed a take-over, in %": (numbers, [100 * each.helped_trials / each.trials for each in rounds]),
+    }
+    content = {
+        "rounds": rounds,
+        "simulated": first and first.plan.conditions.simulated,
+        "best": best_round(rounds) if rounds else None,
+        "outlook": outlook(rounds)[1] if rounds else None,
+        "chart": charts.line_chart(shares, "Round") if len(rounds) > 1 else None,
+    }
+    return Section("rounds", f"Rounds in {path.resolve().name}", content)

@@ -1,1 +1,0 @@
-"""Progress to advantage to weight. Pure functions of numpy arrays."""
