@@ -22,9 +22,10 @@ from filelock import FileLock
 
 import topawr
 from benchmarks.pusht_mix import SUCCESS, write_mix
+from benchmarks.still_frames import without_still_frames
 from benchmarks.weighting import MILD_MIX, mean_and_interval
 from topawr.labels.file import label_path, read_labels
-from topawr.labels.measurement import STILL
+from topawr.labels.motion import Motion
 from topawr.sim.truth import TRUTH_FILE, read_truth
 from topawr.support.console import quiet
 
@@ -38,6 +39,8 @@ TRIMMED, SHORTEST, SHUFFLED = "idle frames trimmed", "shortest two thirds", "shu
 SUCCESSES, TRIMMED_SUCCESSES, HUMAN = "successes only", "trimmed successes", "human third"
 # For users of other trainers: no weights, on what `topawr export` keeps.
 EXPORTED = "plain cloning of the export"
+# Plain cloning of a copy without the frames whose command equals the one before.
+DELETED = "still frames deleted"
 _ON_CLEAN = (PLAIN, PRUNE, AWR, TRIMMED, SHORTEST, SHUFFLED, EXPORTED)
 _MIXES = {"sim-clean": {"clean": 1}, "sim-mild": MILD_MIX, "sim-flawed": None}
 # The arguments of `sim_record`.
@@ -45,6 +48,7 @@ _RECORDINGS = {name: {"mix": mix} for name, mix in _MIXES.items()} | {
     "sim-stack": {"task": "stack_cubes"},
     "sim-cup": {"task": "cube_in_cup"},
     "sim-wide": {"area": "wide"},
+    "sim-keyboard": {"operator": "keyboard", "mix": {"clean": 1}, "fps": 10},
 }
 # Stock ACT, as small as two cores need it. An encoder that runs only once cannot have augmentation.
 SMALL_ACT = ("policy.type=act", "cache_features=true", "frame_stride=3", "steps=1500", "warmup=0.1")
@@ -68,6 +72,7 @@ STUDIES = {
     "sim-stack-cameras": Study("sim-stack", "awr_sim_fast"),
     "sim-cup-cameras": Study("sim-cup", "awr_sim_fast"),
     "sim-wide-cameras": Study("sim-wide", "awr_sim_fast"),
+    "keyboard": Study("sim-keyboard", "awr_sim_pick_cube", (PLAIN, PRUNE, DELETED, EXPORTED)),
     "act": Study("sim-flawed", "awr_sim_fast", settings=SMALL_ACT),
     "act-as-lerobot": Study("sim-flawed", "awr_sim_fast", settings=(*SMALL_ACT, "chunk_seconds=null")),
     "diffusion": Study("sim-flawed", "awr_sim_pick_cube", settings=_DIFFUSION),
@@ -132,8 +137,8 @@ def _weight_file(job: Job, data: Path) -> Path:
     if job.method != SHUFFLED:
         moving = [np.ones(each.length) for each in measurements.values()]
         for own, each in zip(moving, measurements.values(), strict=True):
-            for first, last in each.notes[STILL]:
-                own[first:last] = 0
+            for first, stop in Motion.from_notes(each.notes).stops:
+                own[first : stop - 1] = 0
         weights = np.concatenate(moving)
     path = job.folder.with_suffix(".parquet")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -153,6 +158,8 @@ def run_job(job: Job) -> None:
         if job.method == EXPORTED:
             shutil.rmtree(cleaned := run.with_name(f"{run.name}-data"), ignore_errors=True)
             dataset = {"repo_id": topawr.export(data, out=cleaned, labels=labels, episodes=dataset["episodes"]).root}
+        if job.method == DELETED:
+            dataset = {"repo_id": without_still_frames(data, run.with_name(f"{run.name}-data"))}
         settings = (*study.settings, *job.settings, f"weighting.method={method}", f"seed={job.seed}")
         trained = topawr.train(study.recipe, *settings, dataset=dataset, output_dir=run)
         robot, more = ("sim", {}) if study.data in _RECORDINGS else ("env:pusht", {"success_reward": PUSHT_SUCCESS})

@@ -24,7 +24,8 @@ from benchmarks import footage
 from topawr.data.dataset import open_dataset
 from topawr.labelling.publish import derive_and_write
 from topawr.labels.file import PREVIEW_HORIZON, Labels, label_path
-from topawr.labels.measurement import ESTIMATE, STILL, Measurement, Settings
+from topawr.labels.measurement import ESTIMATE, Measurement, Settings
+from topawr.labels.motion import Motion
 from topawr.labels.store import Store
 
 FPS, CAMERAS, IN_A_FILE = 30, (footage.CAMERA, "observation.images.wrist"), 2
@@ -115,7 +116,7 @@ def write_labels(root: Path) -> None:
             working[first : first + 2 * FPS] = 0
         anchors = np.unique([*range(0, length, FPS // 4), length - 1])
         values = {ESTIMATE: (working.cumsum() / working.sum())[anchors].astype(np.float32)}
-        notes = {STILL: [[first, first + 2 * FPS] for first in firsts]}
+        notes = Motion(stops=tuple((first, first + 2 * FPS) for first in firsts)).as_notes()
         fingerprint = episode.footage(CAMERAS[0]).fingerprint
         measurements[episode.index] = Measurement(fingerprint, episode.task, length, anchors, values, notes, FPS)
     settings = Settings("scripted", "none", "", "", (), CAMERAS[0], 4, None)

@@ -30,7 +30,7 @@ def pictures(square):
     for number, share in enumerate(square):
         frame, left = table.copy(), round(share * 48)
         frame[16:32, left : left + 16] = (250, 20, 20)
-        frame[48:, :16] = 100 + 8 * (number % 4)
+        frame[48:, :16] = 100 + 8 * (number % 3)
         yield frame
 
 

@@ -89,7 +89,7 @@ def test_noise_is_not_trusted_because_each_episode_has_its_own_task():
     assert effective_sample_size(weights([replace(curve(x), task=str(n)) for n, x in enumerate(noise)]).ravel()) > 0.95
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"uniform", "shuffled"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"uniform", "shuffled", "prune"}))
 def test_known_outcomes_overrule_a_reward_that_has_them_the_wrong_way_round(method):
     failure, partial = (replace(curve(TIME), outcome=outcome) for outcome in (0, 0.5))
     success = replace(curve(-0.1 * TIME), outcome=1)

@@ -12,7 +12,7 @@ from topawr.checks.registry import run_checks
 from topawr.data.choose import colour_cameras
 from topawr.data.dataset import open_dataset
 
-PLANTED = [kind for kind in KINDS["so100_ball_v20"] if kind not in ("idle", "undone", "unfinished")]
+PLANTED = [kind for kind in KINDS["so100_ball_v20"] if kind not in ("idle", "undone", "unfinished", "camera_dark")]
 WRIST, OVERHEAD = "observation.images.main", "observation.images.secondary_0"
 
 
@@ -42,6 +42,18 @@ def test_a_planted_fault_is_named_once_at_its_time(ball, kind):
     found = findings({6: take})
     assert [(each.episode, each.kind) for each in found] == [(6, kind)] * (2 if kind == "camera_swapped" else 1)
     assert is_on_time(found[0].seconds, seconds, len(take) / source.fps)
+
+
+@pytest.mark.parametrize(
+    ("camera", "gain", "frames", "is_found"),
+    [(OVERHEAD, 0.2, 60, True), (WRIST, 0, 60, True), (WRIST, 0.2, 999, True), (WRIST, 0.2, 60, False)],
+    ids=["a fixed camera dims", "no light at all", "dim throughout", "the wrist looks at something dark"],
+)
+def test_a_dark_camera(ball, camera, gain, frames, is_found):
+    source, findings = ball
+    first = 0 if frames > 60 else 90
+    found = findings({6: source.take(6).through(camera, first, first + frames, lambda frame: frame * gain)})
+    assert [(each.episode, each.kind) for each in found] == [(6, "camera_dark")] * is_found
 
 
 def test_a_pause_is_no_frozen_camera_or_stuck_joint_even_with_identical_frames(ball):

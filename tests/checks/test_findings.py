@@ -13,14 +13,16 @@ import topawr
 from benchmarks import footage
 from benchmarks.faults import Source
 from tests.scripted import square_at
-from topawr.assess.findings import findings_of, summarise
+from topawr.assess.assessment import assess_together
+from topawr.assess.findings import summarise
+from topawr.assess.weighting.methods import Weighting
 from topawr.checks import pictures
 from topawr.data.dataset import open_dataset
 from topawr.labels.file import read_labels
 from topawr.labels.findings import Finding, findings_path
 from topawr.labels.marks import Mark
 from topawr.labels.marks_file import MarksFile
-from topawr.labels.match import match
+from topawr.labels.match import read_labelled
 from topawr.support.errors import TopawrError
 from topawr.training.data import gather
 from topawr.training.recipe import DatasetOptions
@@ -98,8 +100,14 @@ def renumber(root, kept):
 
 
 def trained_on(root, **options):
+    """The episodes that lose no frame to a camera."""
     (source,), _ = gather(DatasetOptions(repo_id=str(root), **options), labelled=False)
-    return [demo.episode.index for demo in source.demos]
+    (assessment,) = assess_together([source.facts], Weighting("uniform"), 16)
+    return [index for index, each in assessment.episodes.items() if "camera" not in each.reasons]
+
+
+def findings_of(root):
+    return read_labelled(root / "scores/topawr.parquet", open_dataset(str(root)).episodes).findings()
 
 
 def test_progress_gives_findings_where_the_weights_are_low(crossings):
@@ -108,7 +116,7 @@ def test_progress_gives_findings_where_the_weights_are_low(crossings):
     assert [(each.episode, each.kind) for each in result.findings] == expected
     idle, undone, unfinished, _ = result.findings
     assert (idle.seconds, unfinished.seconds) == (pytest.approx((3, 5.5), abs=0.3), None)
-    assert undone.seconds == pytest.approx((2, 6), abs=0.3)
+    assert undone.seconds == pytest.approx((2.5, 5.5), abs=0.3)
     table = pq.read_table(result.path).to_pandas()
     for each in result.findings:
         start, end = each.seconds or (0, 99)
@@ -121,7 +129,7 @@ def test_progress_gives_findings_where_the_weights_are_low(crossings):
 
 def test_a_clock_gives_no_findings_from_progress(crossings):
     result = topawr.relabel(crossings, reward=clock)
-    assert (result.signal.verdict, [each.kind for each in result.findings]) == ("clock", ["unusual"])
+    assert (result.signal.verdict, [each.kind for each in result.findings]) == ("clock", ["idle", "unusual"])
 
 
 def test_a_dismissed_finding_stays_away_with_other_settings(crossings):
@@ -135,7 +143,7 @@ def test_json_has_them_and_a_rerun_decodes_nothing_for_them(dark, cli, monkeypat
     monkeypatch.setattr(pictures, "_measure", None)
     again = json.loads(cli("relabel", "--repo-id", dark, "--reward", "scores:topawr", "--json").stdout)["findings"]
     assert [each["text"] for each in again] == [each.text for each in first]
-    (found,) = (each for each in again if each["kind"] != "regrasp")
+    (found,) = (each for each in again if each["kind"] not in ("regrasp", "idle"))
     assert (found["episode"], found["kind"]) == (2, "camera_dark")
     assert found["seconds"] == pytest.approx([1.5, 3.75], abs=0.2)
 
@@ -143,7 +151,7 @@ def test_json_has_them_and_a_rerun_decodes_nothing_for_them(dark, cli, monkeypat
 def test_second_tries_are_found_where_the_simulated_demonstrator_made_them(dark, recorded):
     truth = pq.read_table(recorded / "sim_truth.parquet").to_pandas()
     path = dark / "scores/topawr.parquet"
-    tries = {each.episode for each in findings_of(path, read_labels(path)) if each.kind == "regrasp"}
+    tries = {each.episode for each in findings_of(dark) if each.kind == "regrasp"}
     assert tries
     assert tries == set(truth[truth.flaw.isin(["miss", "drop"])].episode_index)
     assert tries == {index for index, each in read_labels(path).measurements.items() if each.notes["misses"]}
@@ -165,11 +173,9 @@ def test_a_copy_follows_a_renumbering_and_is_none_without_its_original(squares):
     footage.write_dataset(squares, [40, 41, 42, 43, 44, 42])
     result = topawr.relabel(squares, reward=crossing)
     assert [each.line() for each in result.findings] == ["Episode 5: It is a copy of episode 2."]
-    labels = read_labels(result.path)
     for kept, expected in (([1, 2, 3, 4, 5], ["Episode 4: It is a copy of episode 1."]), ([0, 2, 3, 4], [])):
         renumber(squares, kept)
-        now = match(labels, open_dataset(str(squares)).episodes).measurements
-        assert [each.line() for each in findings_of(result.path, labels, now)] == expected
+        assert [each.line() for each in findings_of(squares)] == expected
 
 
 def test_a_second_camera_is_checked_even_if_the_reward_does_not_use_it(squares):
@@ -194,29 +200,26 @@ def test_the_summary_stays_short():
     assert summarise([], 500, verbose=False) == "Findings: none."
 
 
-def test_train_leaves_out_a_dark_episode_and_a_resumed_run_keeps_its_own(dark, capsys):
+def test_train_leaves_out_a_dark_stretch_and_a_resumed_run_keeps_its_own(dark, capsys):
     stored = findings_path(dark / "scores/topawr.parquet")
     stored.rename("aside")
     settings = {"dataset": {"repo_id": dark}, "weighting": {"method": "uniform"}, "steps": 1, "batch_size": 2}
     before = topawr.train("awr_sim_camera", **settings)
     Path("aside").rename(stored)
-    assert topawr.train(resume=before.output_dir).skipped == []
-    (skipped,) = topawr.train("awr_sim_camera", **settings).skipped
-    assert skipped.episode == 2
-    assert "The camera front is dark at 1." in capsys.readouterr().err
+    assert topawr.train(resume=before.output_dir).runs[0].effective_sample_size == 1
+    assert topawr.train("awr_sim_camera", **settings).runs[0].effective_sample_size < 1
+    assert "A camera fault: episode 2 at 1." in capsys.readouterr().err
 
 
 def test_it_is_left_out_only_on_that_camera_and_under_its_new_number(dark):
     renumber(dark, [1, 2, 3])
     assert trained_on(dark) == [0, 2]
     assert trained_on(dark, inputs=[]) == [0, 1, 2]
-    assert trained_on(dark, episodes="1") == [1]  # or nothing would be left
 
 
 @pytest.mark.parametrize("how", ["good", "dismissed", "cut", "new video"])
 def test_the_user_can_bring_it_back(dark, how):
-    path = dark / "scores/topawr.parquet"
-    (fault,) = (each for each in findings_of(path, read_labels(path)) if each.subject == FRONT)
+    (fault,) = (each for each in findings_of(dark) if each.subject == FRONT)
     marks = {"good": Mark("good"), "dismissed": Mark().with_finding(fault, True), "cut": Mark(cuts=((20, 90),))}
     assert 2 not in trained_on(dark)
     if how in marks:
@@ -236,6 +239,6 @@ def test_a_damaged_file_is_named_and_relabelling_mends_it(dark, content):
     assert 2 not in trained_on(dark)
 
 
-def test_a_folder_of_unlike_real_videos_has_none(shared):
+def test_a_folder_of_unlike_real_videos_has_only_its_stated_failures(shared):
     found = topawr.relabel(shared / "clips", reward=clock, out=".").findings
-    assert found == []
+    assert {each.text for each in found} == {"The dataset itself says that it did not succeed."}

@@ -47,26 +47,22 @@ def test_it_removes_the_frames_that_the_weights_take_away(mixed):
     weights, result = labels.to_pandas(), plan(mixed)
     assert reasons(result.removed) == [(0, "failed"), (1, "undone"), (2, "idle"), (3, "idle"), (3, "idle")]
     kept = {(x.source_episode, frame) for x in result.episodes for span in x.spans for frame in range(*span)}
-    is_kept = [key in kept for key in zip(weights.episode_index, weights.frame_index, strict=True)]
-    differing = weights[is_kept != (weights.weight >= weights.weight.max() / 2)]
-    # The mistake is also a detour of the arm, a few frames longer. Only `train` acts on those.
-    ((first, last),) = read_labels(labels.path).measurements[1].notes["detours"]
-    in_detour = (differing.episode_index == 1) & differing.frame_index.between(first, last)
-    assert (~in_detour).sum() <= 2  # to join at a key frame
-    assert in_detour.sum() <= 7
+    assert [key in kept for key in zip(weights.episode_index, weights.frame_index, strict=True)] == list(
+        weights.weight > 0
+    )
     assert [[len(own) for own in spans(result, index)] for index in (1, 2)] == [[1, 1], [2]]
     assert not Path("outputs/datasets").exists()
-    assert reasons(plan(mixed, keep="idle,failed").removed) == [(1, "undone")]
+    assert reasons(plan(mixed, keep="idle,failed,detour").removed) == [(1, "undone")]
     assert plan(mixed, keep="all").removed == []
 
 
 @pytest.mark.parametrize("reward", [None, lambda video: video.times / 9])
-def test_without_labels_or_with_a_clock_only_idle_ends_and_marks_count(reward, mixed):
+def test_without_labels_or_with_a_clock_only_idling_and_marks_count(reward, mixed):
     if reward:
         topawr.relabel(mixed, reward=reward)
     topawr.mark(mixed, bad="4")
     result = plan(mixed)
-    assert reasons(result.removed) == [(3, "idle"), (3, "idle"), (4, "bad")]
+    assert reasons(result.removed) == [(2, "idle"), (3, "idle"), (3, "idle"), (4, "bad")]
     assert spans(result, 3) == [((20, 65),)]  # half a second of the last stop stays
 
 
@@ -74,19 +70,19 @@ def test_where_the_reward_is_unsure_the_frames_stay_and_are_named(mixed):
     notes = {"finished": None, "unsure": [[0, 9]]}
     topawr.relabel(mixed, reward=lambda video: topawr.Estimate(across(video), notes=notes))
     result = plan(mixed)
-    assert reasons(result.removed) == [(3, "idle"), (3, "idle")]
-    assert reasons(result.doubts) == [(0, "failed"), (1, "undone"), (2, "idle")]
-    assert "unsure" in result.summary()
+    assert reasons(result.removed) == [(2, "idle"), (3, "idle"), (3, "idle")]
+    assert reasons(result.doubts) == [(0, "failed"), (1, "undone")]
+    assert "not sure" in result.summary()
 
 
 def test_marks_win_over_the_reward_and_stay_with_the_export(mixed):
     topawr.relabel(mixed, reward=across)
     topawr.mark(mixed, good="0", bad="5", restore=["1:0-7.5", "3:1.0-2.0"], dismiss="2:idle", cut="6:0-1")
     result = topawr.export(mixed, out="clean")
-    assert [spans(result, index) for index in (0, 1, 2, 3, 5, 6)] == [
-        [((0, 41),)], [((0, 76),)], [((0, 81),)], [((10, 65),)], [], [((10, 50),)]
+    assert [spans(result, index) for index in (1, 2, 3, 5, 6)] == [
+        [((0, 76),)], [((0, 81),)], [((10, 65),)], [], [((10, 50),)]
     ]  # fmt: skip
-    assert plan("clean").removed == []
+    assert (len(spans(result, 0)), plan("clean").removed) == (1, [])
 
 
 def test_a_known_failure_goes_whatever_the_reward_says(mixed):
@@ -94,7 +90,7 @@ def test_a_known_failure_goes_whatever_the_reward_says(mixed):
     assert [each.episode for each in plan(mixed).removed if each.reason == "failed"] == [4]
 
 
-def test_an_episode_with_a_camera_fault_goes_unless_it_is_called_good(mixed):
+def test_a_stretch_with_a_camera_fault_goes_unless_it_is_called_good(mixed):
     path = topawr.relabel(mixed, reward=across).path
     prints = {index: {CAMERA: each.fingerprint} for index, each in read_labels(path).measurements.items()}
     kinds = {4: "camera_frozen", 5: "camera_dark", 6: "camera_moved"}
@@ -108,7 +104,7 @@ def test_a_cut_is_joined_only_if_neither_the_arm_nor_the_scene_has_moved(tmp_pat
     nudged = way((0, 0), (25, 0.5), (39, 0.5), (40, 0.75), (55, 0.75), (80, 1))
     source = write_pushing(tmp_path / "set", [PAUSED, away_and_back, PAUSED, STEADY], squares={1: PAUSED, 2: nudged})
     topawr.mark(source, cut=["0:2.8-5.2", "1:2.8-5.2", "2:2.8-5.2", "3:0.4-3.0"])
-    result = plan(source)
+    result = plan(source, keep="idle")
     assert spans(result, 0) == [((0, 28), (52, 81))]
     assert spans(result, 1) == spans(result, 2) == [((0, 28),), ((52, 81),)]
     assert reasons(result.removed)[-2:] == [(3, "short"), (3, "cut")]
@@ -120,7 +116,7 @@ def test_a_command_to_the_gripper_is_no_idling_although_the_joints_do_not_show_i
 
     source = write_pushing(tmp_path / "set", [way((0, 0), (60, 1), (99, 1))], more=more)
     (episode,) = plan(source).episodes
-    assert any(first <= 75 and stop > 77 for first, stop in episode.spans)
+    assert any(first <= 76 and stop > 77 for first, stop in episode.spans)
     assert episode.source_frames[1] < 85
 
 
@@ -131,7 +127,8 @@ def test_slow_work_is_no_pause_and_a_last_nudge_is_no_idle_tail(tmp_path):
     topawr.relabel(source, reward=across)
     result = plan(source)
     assert spans(result, 0) == [((0, 121),)]
-    assert 43 < spans(result, 1)[0][0][1] < 50
+    first, stop = spans(result, 1)[0][-1]
+    assert first <= 36 < 43 < stop < 50
 
 
 def test_an_unreadable_episode_is_skipped_with_status_3(mixed, cli):

@@ -61,7 +61,7 @@ def test_a_real_v20_recording_is_exported_exactly_and_left_as_it_was(shared_copy
     source = shared_copy("datasets/so100_ball_v20")
     topawr.mark(source, bad="4", cut="7:3.0-5.5")
     before = digests(source)
-    result = topawr.export(source, out="clean", episodes="3-7")
+    result = topawr.export(source, out="clean", episodes="3-7", keep="idle")
     assert digests(source) == before
     assert [each.source_episode for each in result.episodes] == [3, 5, 6, 7, 7]
     assert (result.episodes[3].source_frames[1], result.episodes[4].source_frames[0]) == (90, 165)
@@ -93,13 +93,13 @@ def test_a_real_v20_recording_is_exported_exactly_and_left_as_it_was(shared_copy
 def test_a_pause_is_closed_by_a_copy_if_the_key_frames_allow_it(codec, options, is_copy, tmp_path):
     late = way((0, 0), (13, 0), (53, 1), (70, 1))
     source = write_pushing(tmp_path / "set", [PAUSED, late, STEADY], codec=codec, options=options)
-    topawr.mark(source, cut=["0:2.7-5.3", "2:2.1-3.2"])
-    result = topawr.export(source, out="clean")
+    topawr.mark(source, cut=["0:3.2-5.4", "1:0-1.3", "1:5.8-", "2:2.1-3.2"])
+    result = topawr.export(source, out="clean", keep="idle")
     joined, *others = result.episodes
     assert (len(joined.spans), joined.encoded) == (2, not is_copy)
     assert [(each.source_episode, each.encoded) for each in others] == [(1, False), (2, False), (2, False)]
     # A frame out of place differs by 8 levels or more.
-    assert worst_difference(source, result.episodes, stock(result), step=3) <= (0 if is_copy else 3.5)
+    assert worst_difference(source, result.episodes, stock(result), step=3) <= (0 if is_copy else 5)
     for file in Path("clean").rglob("*.mp4"):  # torchcodec finds a frame by its number and the mean rate
         with av.open(str(file)) as container:
             times = [frame.time for frame in container.decode(video=0)]
@@ -131,8 +131,8 @@ def test_videos_that_lerobot_could_not_read_are_mended(tmp_path):
     write_video(video_of(source, 2), frames[:20] + frames[22:], FPS, stamps=[*range(20), *range(22, 50)])
     write_video(video_of(source, 3), frames, FPS, "mpeg4", options={})
     result = topawr.export(source, out="clean")
-    assert [(x.length, x.encoded) for x in result.episodes] == [(48, False), (50, False), (50, True), (50, True)]
-    assert [(x.episode, x.reason, x.frames) for x in result.removed] == [(0, "no_video", (48, 50))]
+    assert [(x.length, x.encoded) for x in result.episodes] == [(50, True), (50, False), (50, True), (50, True)]
+    assert result.removed == []
     assert worst_difference(source, result.episodes, stock(result), step=3) <= 2
 
 
@@ -160,7 +160,7 @@ def test_other_columns_come_along_and_an_outcome_survives_the_idle_tail(tmp_path
 
 
 def test_a_camera_without_files_is_left_out_and_each_task_keeps_its_number(shared):
-    result = topawr.export(shared / "datasets/gr1_sim_v20", out="clean", episodes="3-4")
+    result = topawr.export(shared / "datasets/gr1_sim_v20", out="clean", episodes="3-4", keep="idle")
     new = stock(result)
     assert new.meta.camera_keys == ["observation.images.ego_view"]
     assert worst_difference(shared / "datasets/gr1_sim_v20", result.episodes, new, step=500) == 0

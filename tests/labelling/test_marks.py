@@ -12,14 +12,11 @@ from safetensors.numpy import load_file
 
 import topawr
 from tests import tiny
-from topawr.assess.marked import marked_weights
-from topawr.assess.weighting.advantage import Curve
-from topawr.assess.weighting.methods import METHODS, Weighting
 from topawr.data.dataset import open_dataset
 from topawr.data.demos import ACTION
 from topawr.labels.file import read_labels
 from topawr.labels.findings import Finding
-from topawr.labels.marks import Dismissed, Mark
+from topawr.labels.marks import Mark
 from topawr.labels.marks_file import read_marks
 from topawr.support.errors import TopawrError
 from topawr.training.samples import Samples
@@ -116,20 +113,6 @@ def test_they_go_beside_labels_that_are_kept_elsewhere_and_teach_the_reward(reco
     assert read_labels(second.path).outcomes == {}  # or they would outlast a --clear
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_they_win_over_every_weighting(method):
-    rising, anchors = np.linspace(0, 1, 100), np.arange(0, 100, 3)
-    waiting = np.r_[np.zeros(40), np.linspace(0, 1, 60)]
-    curves = [Curve(p, 0 * p, p, anchors, fps=10, still=[[0, 40]] * (p is waiting)) for p in [rising] * 5 + [waiting]]
-    plain = marked_weights(curves, [Mark()] * 6, 5, Weighting(method)).reshape(6, -1)
-    restored = Mark(restored=((0, 10),), dismissed=(Dismissed("idle", (2.0, 3.0)),))
-    marks = [Mark("bad"), Mark(cuts=((10, 20),)), Mark(), Mark(), Mark(), restored]
-    weights = marked_weights(curves, marks, 5, Weighting(method)).reshape(6, -1)
-    assert (weights[0].max(), weights[1, 10:20].max(), weights.mean()) == (0, 0, pytest.approx(1))
-    assert min(weights[5, :10].min(), weights[5, 20:30].min()) >= 1
-    assert method != "prune" or max(plain[5, :30].max(), weights[5, 10:20].max()) < 0.1
-
-
 def test_a_dismissal_names_one_finding_though_its_times_shift():
     mark = Mark().with_finding(Finding(0, "camera_dark", (2.0, 4.0), "", "top"), dismissed=True)
     others = [("camera_dark", (2.3, 4.4), "top"), ("camera_dark", (2, 4), "wrist"), ("camera_dark", (3.5, 9), "top")]
@@ -141,16 +124,16 @@ def test_training_never_sees_an_action_that_is_cut_or_bad(settings, monkeypatch)
     root, seen, batch = tiny.copy_as_v21() if len(settings) > 1 else tiny.copy(), [], Samples._batch
     episodes = open_dataset(str(root)).episodes
     actions = [np.array(episode.table([ACTION])[ACTION].to_pylist(), np.float32) for episode in episodes]
-    allowed = np.concatenate([actions[0], actions[2][:5], actions[2][9:], *actions[3:]])
-    topawr.mark(root, bad=1, cut="2:0.5-0.9")
+    allowed = np.concatenate([actions[0], actions[2][:10], actions[2][13:], *actions[3:]])
+    topawr.mark(root, bad=1, cut="2:1-1.3", good=2)
     monkeypatch.setattr(Samples, "_batch", lambda self, rows: seen.append(made := batch(self, rows)) or dict(made))
     result = tiny.train(root, *settings, "batch_size=128")
     for run in result.runs:
         weights = by_episode(root, np.load(run.output_dir / "weights.npy"))
-        assert (weights[1].max(), np.flatnonzero(weights[2] == 0).tolist()) == (0, [5, 6, 7, 8])
+        assert (weights[1].max(), np.flatnonzero(weights[2] == 0).tolist()) == (0, [10, 11, 12])
     taught = {step.tobytes() for each in seen for step in each[ACTION].numpy().reshape(-1, allowed.shape[1])}
-    forbidden = {step.tobytes() for step in (*actions[1], *actions[2][5:9])} - {step.tobytes() for step in allowed}
-    assert (len(forbidden) > 4, taught & forbidden, actions[2][4].tobytes() in taught) == (True, set(), True)
+    forbidden = {step.tobytes() for step in (*actions[1], *actions[2][10:13])} - {step.tobytes() for step in allowed}
+    assert (len(forbidden) > 4, taught & forbidden, actions[2][9].tobytes() in taught) == (True, set(), True)
     normaliser = load_file(next(result.checkpoint.glob("policy_preprocessor_step_*")))
     np.testing.assert_allclose(normaliser["action.mean"], allowed.mean(axis=0), rtol=1e-4, atol=1e-5)
 

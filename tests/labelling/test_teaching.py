@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 from tests.errands import EMPTY_HANDED, OUT_AND_BACK, errand
-from topawr.labelling.outcomes import Outcomes
 from topawr.labelling.teaching import fit_model
 from topawr.labels.marks import Mark
+from topawr.labels.outcomes import Outcomes
 from topawr.rewards.fitted.model import FittedModel
 
 TRACKS = {index: errand(index) for index in range(14)} | {index: errand(index, EMPTY_HANDED) for index in (14, 15)}

@@ -21,12 +21,13 @@ from lerobot.rewards.scoring import FrameSignals, SignalDescriptor, score_datase
 
 import topawr
 from benchmarks import random_qwen
-from topawr.assess.weighting.methods import Weighting, frame_weights
+from topawr.assess.assessment import assess_together
+from topawr.assess.weighting.methods import Weighting
 from topawr.labels.file import read_labels
 from topawr.sim.camera import KEY
 from topawr.sim.truth import read_truth
 from topawr.support.errors import TopawrError
-from topawr.training.data import gather, progress_of
+from topawr.training.data import gather, require_progress
 from topawr.training.recipe import DatasetOptions
 
 
@@ -103,7 +104,8 @@ def write_scores(dataset, name, column, values_of):
 
 def training_weights(dataset, labels=None, extra=()):
     sources, _ = gather(DatasetOptions(repo_id=str(dataset), labels=labels, extra=list(map(str, extra))), True)
-    return frame_weights(progress_of(sources), 20, Weighting())
+    require_progress(sources, prunes=True)
+    return np.concatenate([x.weights for x in assess_together([source.facts for source in sources], Weighting(), 20)])
 
 
 @pytest.mark.parametrize("imported", [False, True])

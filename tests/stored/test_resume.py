@@ -8,6 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -15,7 +16,7 @@ from safetensors.torch import load_file
 import topawr
 from topawr.support.errors import TopawrError
 from topawr.training.metrics import read_metrics
-from topawr.training.record import gather_again, stored_recipe, stored_weights
+from topawr.training.record import gather_again, stored_lesson, stored_recipe
 
 RUNS = Path(__file__).with_name("runs")
 
@@ -61,5 +62,5 @@ def test_every_weighting_of_version_1_gives_the_hash_that_it_stored(setting, dig
         record["datasets"][0] |= {"labels": "squares/scores/other.parquet#weight", "labels_sha256": None}
     (folder / "data.json").write_text(json.dumps(record | {"digest": digest}))
     _, recipe = stored_recipe(folder, [setting])
-    weights, _ = stored_weights(folder, recipe, gather_again(folder, recipe)[0], 4, may_write=False)
+    weights = np.concatenate(stored_lesson(folder, recipe, gather_again(folder, recipe)[0], 4, may_write=False).weights)
     assert (weights.std() > 0) == (setting != "weighting.method=uniform")

@@ -125,10 +125,17 @@ def test_in_a_subset_each_frame_gets_its_own_weight(apply, labelled, monkeypatch
         return loss
 
     monkeypatch.setattr(losses.PerSampleLoss, "forward", spy)
-    train(labelled, "dataset.episodes=[2,5]", f"weighting.apply={apply}", "batch_size=512", "steps=8")
+    train(
+        labelled,
+        "dataset.episodes=[2,5]",
+        "weighting.method=awr",
+        f"weighting.apply={apply}",
+        "batch_size=512",
+        "steps=8",
+    )
     rows, factors = (torch.cat(parts).numpy() for parts in zip(*seen, strict=True))
     curves = progress_curves(list(read_labels(labelled / "scores/topawr.parquet").measurements.values()), "distance")
-    expected = frame_weights([curves[2], curves[5]], 20, Weighting())
+    expected = frame_weights([curves[2], curves[5]], 20, Weighting("awr"))
     assert np.ptp(expected) > 0.5
     if apply == "loss":
         np.testing.assert_allclose(factors, expected[rows], rtol=1e-5)

@@ -1,14 +1,14 @@
 """From stored measurements to progress. No model is needed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from topawr.assess.weighting.advantage import Curve
 from topawr.labels import readings
 from topawr.labels.file import Labels
-from topawr.labels.measurement import DETOURS, ESTIMATE, GIVEN_WEIGHT, GRASPS, MISSES, STILL, Measurement
+from topawr.labels.measurement import ESTIMATE, FOREIGN, GIVEN_WEIGHT, Measurement
 
 
 def progress_curves(measurements: Sequence[Measurement], progress_from: str) -> list[Curve]:
@@ -36,9 +36,7 @@ def progress_curves(measurements: Sequence[Measurement], progress_from: str) -> 
         own_clock = clock[np.minimum(np.arange(len(anchors)), len(clock) - 1)]
         raw = readings.reading(measurement, raw_from)
         dense = [np.interp(frames, anchors, x) for x in ((own - low) / span, own_clock / span, raw)]
-        curve = Curve(dense[0], dense[1], dense[2], anchors, measurement.task, measurement.outcome)
-        motion = {name: measurement.notes.get(name, ()) for name in (STILL, MISSES, GRASPS, DETOURS)}
-        curves.append(replace(curve, fps=measurement.fps or curve.fps, **motion))
+        curves.append(Curve(dense[0], dense[1], dense[2], anchors, measurement.task))
     return curves
 
 
@@ -55,7 +53,7 @@ def _given_weights(measurements: Sequence[Measurement]) -> list[Curve]:
     mean, curves = np.concatenate(weights).mean() or 1, []
     for measurement, own in zip(measurements, weights, strict=True):
         flat = np.zeros(measurement.length)
-        curves.append(Curve(flat, flat, flat, measurement.anchors, measurement.task, measurement.outcome, own / mean))
+        curves.append(Curve(flat, flat, flat, measurement.anchors, measurement.task, weight=own / mean))
     return curves
 
 
@@ -67,3 +65,21 @@ def is_flat(curves: Sequence[Curve]) -> bool:
 def curves_of(labels: Labels) -> dict[int, Curve]:
     curves = progress_curves(list(labels.measurements.values()), labels.progress_from)
     return dict(zip(labels.measurements, curves, strict=True))
+
+
+def curves_together(files: Sequence[Labels]) -> dict[Measurement, Curve]:
+    """Our labels share one scale. Other programs' scores do only if they look like the same program's."""
+    peers: dict[object, list[Labels]] = defaultdict(list)
+    for labels in files:
+        peers[scale_of(labels)].append(labels)
+    curves: dict[Measurement, Curve] = {}
+    for group in peers.values():
+        measurements = [each for labels in group for each in labels.measurements.values()]
+        curves |= zip(measurements, progress_curves(measurements, group[0].progress_from), strict=True)
+    return curves
+
+
+def scale_of(labels: Labels) -> tuple[str, bool] | None:
+    if labels.settings.reward != FOREIGN:
+        return None
+    return labels.settings.model, is_share(list(labels.measurements.values()), labels.progress_from)

@@ -5,13 +5,12 @@ an episode gains from its first prefix to its last with what each of its control
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
-from topawr.assess.weighting.advantage import Curve
 from topawr.labels.file import Labels
 from topawr.labels.measurement import CONFIDENCE, EXPORTED, FOREIGN, SURE, Measurement
 from topawr.labels.readings import (
@@ -63,7 +62,7 @@ _FINDINGS: dict[str, tuple[Verdict, str, str]] = {
     "unlearned": (
         "change_only",
         "The reward has not learned the task: it rises about as much when an episode is played backwards. "
-        "It gives all frames the same weight.",
+        "So it removes nothing.",
         "Check that the episodes show one task, record more of them, or try another --camera or --reward.",
     ),
     "symmetric": (
@@ -145,20 +144,6 @@ def signal_of(labels: Labels) -> Signal:
     if labels.settings.is_fitted or labels.settings.reward == FOREIGN or EXPORTED in labels.settings.options:
         return Signal(**labels.signal) if labels.signal else NO_CONTROLS
     return SKIPPED
-
-
-def means_nothing(labels: Labels, signal: Signal) -> bool:
-    """Whether the labels' progress says nothing about the task: by the check, or failing that by the reward's word."""
-    if signal.verdict == "inconclusive" and (sure := confidence(list(labels.measurements.values()))) is not None:
-        return sure < SURE
-    return signal.verdict == "clock" or (labels.settings.is_fitted and signal.verdict == "change_only")
-
-
-def curves_to_weigh(curves: Sequence[Curve], labels: Labels, signal: Signal) -> list[Curve]:
-    """Flat, if a fitted reward has learned nothing. What it makes of noise is smooth, and would pass for progress."""
-    if not (labels.settings.is_fitted and means_nothing(labels, signal)):
-        return list(curves)
-    return [replace(curve, progress=np.zeros_like(curve.raw), raw=np.zeros_like(curve.raw)) for curve in curves]
 
 
 def confidence(measurements: Sequence[Measurement]) -> float | None:

@@ -1,1 +1,1 @@
-"""One file for each check. `registry` lists those that read the recording."""
+"""Checks of the cameras and the joints, one file for each. `relabel` runs those in `registry`."""

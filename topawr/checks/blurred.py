@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from topawr.checks.recording import Recording, runs
+from topawr.checks.recording import Recording
 from topawr.data.choose import short_name
 from topawr.labels.findings import CAMERA_FAULTS, Finding
+from topawr.support.arrays import spans_of
 
 # Edges are so many times wider than the camera's usual ones, and than those of its usual worst moments.
 _WIDER, _THAN_WORST = 2.0, 1.4
@@ -22,9 +23,9 @@ def check(recording: Recording) -> Iterator[Finding]:
         limit = max(_WIDER * usual, _THAN_WORST * worst)
         for index, video in videos.items():
             blur, frames = video.stats.blur, video.stats.frames
-            is_new = ~recording.covered(index, CAMERA_FAULTS, camera)[frames]
-            for first, last in runs(is_new & (blur > 0.85 * limit)):
-                seconds = (frames[last] - frames[first] + frames[1]) / video.episode.fps
-                if seconds >= _LEAST_S and np.median(blur[first : last + 1]) > limit:
+            is_new = ~recording.covered(index, CAMERA_FAULTS, camera)[frames] & ~recording.is_dim(camera, index)
+            for first, stop in spans_of(is_new & (blur > 0.85 * limit)):
+                seconds = (frames[stop - 1] - frames[first] + frames[1]) / video.episode.fps
+                if seconds >= _LEAST_S and np.median(blur[first:stop]) > limit:
                     text = f"The camera {short_name(camera)} is blurred. Clean its lens, and turn off its autofocus."
-                    yield Finding(index, "camera_blurred", video.seconds(first, last), text, camera)
+                    yield Finding(index, "camera_blurred", video.seconds(first, stop), text, camera)

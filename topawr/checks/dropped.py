@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from topawr.checks.jump import returns, sudden
-from topawr.checks.recording import Recording, runs
+from topawr.checks.recording import Recording
 from topawr.data.choose import short_name
 from topawr.labels.findings import Finding
+from topawr.support.arrays import spans_of
 
 # A loss counts from so many frames and seconds.
 _FRAMES, _LEAST_S = 2, 0.1
@@ -29,12 +30,12 @@ def check(recording: Recording) -> Iterator[Finding]:
         lost = _lost(recording, index)
         for frame in np.flatnonzero(lost).tolist():
             text = f"{lost[frame]:.0f} frames are missing. {_ADVICE}"
-            yield Finding(index, "frames_dropped", recording.seconds(index, frame - 1, frame), text)
+            yield Finding(index, "frames_dropped", recording.seconds(index, frame - 1, frame + 1), text)
         # LeRobot's own timestamps only count the frames, so they never have a gap.
         for frame in _skips(skips[index], max(_SKIP, _TIMES_USUAL * usual), episode.fps) if index in skips else ():
             if not (lost[frame] or recording.covered(index, ["joint_stuck"], margin=0.2)[frame]):
                 text = f"The whole arm skips ahead, so frames are missing. {_ADVICE}"
-                yield Finding(index, "frames_dropped", recording.seconds(index, frame - 1, frame), text)
+                yield Finding(index, "frames_dropped", recording.seconds(index, frame - 1, frame + 1), text)
 
 
 def _of_cameras(recording: Recording) -> Iterator[Finding]:
@@ -45,10 +46,10 @@ def _of_cameras(recording: Recording) -> Iterator[Finding]:
             is_repeat &= ~recording.covered(index, ["camera_frozen", "frames_dropped"], camera, margin=0.3)
             # The frames on both sides of a gap each stand in for half of it.
             is_repeat[1:-1] |= is_repeat[:-2] & is_repeat[2:] & (is_repeat.mean() < 0.3)
-            for first, last in runs(is_repeat):
-                if last + 1 - first >= max(_FRAMES + 1, _LEAST_S * video.episode.fps) and last < len(is_repeat) - 1:
+            for first, stop in spans_of(is_repeat):
+                if stop - first >= max(_FRAMES + 1, _LEAST_S * video.episode.fps) and stop < len(is_repeat):
                     text = f"The video of the camera {short_name(camera)} lacks frames. {_ADVICE}"
-                    yield Finding(index, "frames_dropped", recording.seconds(index, first, last), text, camera)
+                    yield Finding(index, "frames_dropped", recording.seconds(index, first, stop), text, camera)
 
 
 def _lost(recording: Recording, index: int) -> NDArray:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
-from topawr.checks.recording import Recording, runs
+from topawr.checks.recording import Recording
 from topawr.data.arm import Joint
 from topawr.labels.findings import Finding
+from topawr.support.arrays import spans_of
 
 # A joint may be wherever it was told to be within this time.
 _LAG_S = 0.3
@@ -33,12 +34,12 @@ def check(recording: Recording) -> Iterator[Finding]:
         for index, own in errors.items():
             sizes = np.abs(own) * ~recording.covered(index, ["joint_stuck"], joint.name, margin=_LAG_S)
             is_far = sizes > (np.where(own > 0, max(limit, _OFF_GRIPPER), limit) if joint.is_gripper else limit)
-            for first, last in _stretches(is_far, sizes > limit / 4, recording.episodes[index].fps):
+            for first, stop in _stretches(is_far, sizes > limit / 4, recording.episodes[index].fps):
                 text = (
-                    f"The joint {joint.name} is off its command by up to {sizes[first : last + 1].max():.0%} of its "
+                    f"The joint {joint.name} is off its command by up to {sizes[first:stop].max():.0%} of its "
                     "range. Check whether something blocks it, and its calibration."
                 )
-                yield Finding(index, "joint_not_following", recording.seconds(index, first, last), text, joint.name)
+                yield Finding(index, "joint_not_following", recording.seconds(index, first, stop), text, joint.name)
 
 
 def _errors(joint: Joint, index: int, offset: float, fps: float) -> NDArray:
@@ -55,9 +56,9 @@ def _errors(joint: Joint, index: int, offset: float, fps: float) -> NDArray:
 def _stretches(is_far: NDArray, is_off: NDArray, fps: float) -> list[list[int]]:
     """Those in which it is off, if it is far off for long enough."""
     joined: list[list[int]] = []
-    for first, last in runs(is_off):
-        if joined and first - joined[-1][1] < _GAP_S * fps:
-            joined[-1][1] = last
+    for first, stop in spans_of(is_off):
+        if joined and first + 1 - joined[-1][1] < _GAP_S * fps:
+            joined[-1][1] = stop
         else:
-            joined.append([first, last])
-    return [[first, last] for first, last in joined if is_far[first : last + 1].sum() >= _LEAST_S * fps]
+            joined.append([first, stop])
+    return [[first, stop] for first, stop in joined if is_far[first:stop].sum() >= _LEAST_S * fps]

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from topawr.checks.recording import Recording, runs
+from topawr.checks.recording import Recording
 from topawr.data.arm import Series
 from topawr.labels.findings import Finding
+from topawr.support.arrays import spans_of
 
 # It jumps by this share of its range, and so many times the largest jump of a usual episode.
 _JUMP, _TIMES_USUAL = 0.1, 2.5
@@ -47,14 +48,14 @@ def check(recording: Recording) -> Iterator[Finding]:
             for cause in _CAUSES:
                 sizes *= ~recording.covered(index, [cause], joint.name if "joint" in cause else None, margin=0.4)
             reach = max(1, round(_SAME_S * fps))
-            for start, end in runs(np.convolve(sizes > 0, np.ones(reach))[: len(sizes)] > 0):
-                first, last = start + np.flatnonzero(sizes[start : end + 1])[[0, -1]]
+            for start, end in spans_of(np.convolve(sizes > 0, np.ones(reach))[: len(sizes)] > 0):
+                first, last = start + np.flatnonzero(sizes[start:end])[[0, -1]]
                 what = "The joint" if own[first : last + 1].any() else "The command of"
                 text = (
                     f"{what} {joint.name} jumps by {sizes[first : last + 1].max():.0%} of its range in one frame. "
                     "Check its cable and its calibration."
                 )
-                yield Finding(index, "joint_jump", recording.seconds(index, first, last), text, joint.name)
+                yield Finding(index, "joint_jump", recording.seconds(index, first, last + 1), text, joint.name)
 
 
 def _jumps(series: Series, size: float) -> Series:

@@ -17,8 +17,6 @@ _SHIFT, _TIMES_USUAL = 0.025, 3.0
 _SHARES_SOME, _SHARES_MOST = 0.35, 0.6
 # An episode is compared with so many before it. The arm or an object may hide much in any one of them.
 _BEFORE = 3
-# A camera stands still if most of an episode correlates this much with its first frame.
-_FIXED = 0.45
 _LEAST_SAMPLES = 4
 _ADVICE = "A policy learns best from one view, so attach the camera firmly."
 
@@ -26,10 +24,11 @@ _ADVICE = "A policy learns best from one view, so attach the camera firmly."
 def check(recording: Recording) -> Iterator[Finding]:
     for camera in recording.videos:
         videos, name = recording.sound_videos(camera), short_name(camera)
-        knocks, indices = dict(_during(videos)), list(videos)
+        is_fixed, indices = videos and recording.stands_still(camera), list(videos)
+        knocks = dict(_during(videos, recording.steadiness(camera))) if is_fixed else {}
         for index, sample in knocks.items():
             text = f"The camera {name} is moved during the episode. {_ADVICE}"
-            yield Finding(index, "camera_moved", videos[index].seconds(sample, sample), text, camera)
+            yield Finding(index, "camera_moved", videos[index].seconds(sample, sample + 1), text, camera)
         for place, count in _between(list(videos.values())):
             if not knocks.keys() & set(indices[max(place - 1, 0) : place + 1]):
                 stays = f"was moved before this episode, and stays there for {count} episodes"
@@ -45,11 +44,8 @@ def _is_elsewhere(fit: Overlay, usual: float, least_shift: float) -> bool:
     return is_shifted or (usual >= _SHARES_MOST and is_new)
 
 
-def _during(videos: Mapping[int, Video]) -> Iterator[tuple[int, int]]:
+def _during(videos: Mapping[int, Video], usual: float) -> Iterator[tuple[int, int]]:
     """Each episode whose view changes for good and then stands still again, with the first sample of the new one."""
-    steadiness = [np.quantile(video.stats.overlays[:, 0], 0.2) for video in videos.values()]
-    if not videos or (usual := float(np.median(steadiness))) < _FIXED:
-        return
     at_rest = 2 * np.median([np.quantile(video.stats.mean_change, 0.75) for video in videos.values()])
     for index, video in videos.items():
         is_home = [not _is_elsewhere(Overlay(*row), usual, _SHIFT) for row in video.stats.overlays]

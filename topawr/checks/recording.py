@@ -12,6 +12,7 @@ from topawr.checks.pictures import PictureStats, picture_stats
 from topawr.data.arm import Arm, read_arm
 from topawr.data.choose import colour_cameras
 from topawr.data.dataset import Dataset
+from topawr.data.doubts import DARK
 from topawr.data.episode import Episode
 from topawr.data.video import Footage
 from topawr.labels.findings import CAMERA_FAULTS, Finding, seconds_of
@@ -20,6 +21,10 @@ from topawr.support.errors import EpisodeError
 from topawr.support.threads import threads
 
 _MOST_THREADS = 16
+# A picture is dim if its brightest parts are below this share of their usual level.
+_DIM = 0.35
+# From this steadiness, a camera stands still.
+_FIXED = 0.45
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,13 @@ class Video:
     footage: Footage
     stats: PictureStats
 
-    def seconds(self, first: int, last: int) -> tuple[float, float] | None:
+    def seconds(self, first: int, stop: int) -> tuple[float, float] | None:
         """Of these samples, from midway to the one before until midway to the next. None if they are all."""
         frames = self.stats.frames
-        if first == 0 and last == len(frames) - 1:
+        if first == 0 and stop == len(frames):
             return None
         start = (frames[max(first - 1, 0)] + frames[first] + 1) // 2
-        end = (frames[last] + frames[min(last + 1, len(frames) - 1)]) // 2
+        end = (frames[stop - 1] + frames[min(stop, len(frames) - 1)]) // 2
         times = self.footage.times
         return round(float(times[start]), 2), round(float(times[end]) + 1 / self.episode.fps, 2)
 
@@ -58,8 +63,8 @@ class Recording:
             tasks.setdefault(episode.task, []).append(index)
         return list(tasks.values())
 
-    def seconds(self, index: int, first: int, last: int) -> tuple[float, float]:
-        return seconds_of(first, last, self.episodes[index].fps)
+    def seconds(self, index: int, first: int, stop: int) -> tuple[float, float]:
+        return seconds_of((first, stop), self.episodes[index].fps)
 
     def earlier(self, index: int, kinds: Collection[str], subject: str | None = None) -> Iterator[Finding]:
         for each in self.found:
@@ -75,6 +80,23 @@ class Recording:
             covered |= (start - margin <= times) & (times < end + margin)
         return covered
 
+    def is_dim(self, camera: str, index: int) -> NDArray[np.bool_]:
+        """For each sample. In such a picture, neither a change nor a blur would show."""
+        return self.videos[camera][index].stats.brightness < max(DARK, _DIM * self._brightness[camera])
+
+    def stands_still(self, camera: str) -> bool:
+        """Not so a camera on the arm, whatever its name."""
+        return self.steadiness(camera) >= _FIXED
+
+    def steadiness(self, camera: str) -> float:
+        """How much most of a usual episode correlates with its first frame."""
+        return float(np.median([np.quantile(x.stats.overlays[:, 0], 0.2) for x in self.videos[camera].values()]))
+
+    @cached_property
+    def _brightness(self) -> dict[str, float]:
+        medians = {camera: [np.median(x.stats.brightness) for x in own.values()] for camera, own in self.videos.items()}
+        return {camera: float(np.quantile(own, 0.75)) for camera, own in medians.items()}
+
     def sound_videos(self, camera: str) -> dict[int, Video]:
         """Those in which no fault was found so far."""
         faulty = {each.episode for each in self.found if each.kind in CAMERA_FAULTS and each.subject == camera}
@@ -84,7 +106,6 @@ class Recording:
 def read_recording(
     dataset: Dataset, episodes: Sequence[Episode], cameras: Sequence[str], known: Mapping[int, Footage]
 ) -> Recording:
-    """`cameras` are downloaded, and other ones read where they are on this disk. `known` is the first one's footage."""
     for camera in cameras:
         dataset.fetch_videos(episodes, camera)
     wanted = [
@@ -111,9 +132,3 @@ def read_recording(
                 unreadable[camera, episode.index] = error.one_line
             advance(1)
     return Recording({each.index: each for each in episodes}, videos, unreadable, read_arm(dataset, episodes))
-
-
-def runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The first and last place of each run of True."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    return [(first, end - 1) for first, end in edges.tolist()]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.checks.recording import Recording, runs
+from topawr.checks.recording import Recording
 from topawr.data.arm import Joint
 from topawr.labels.findings import Finding
+from topawr.support.arrays import spans_of
 
 # As shares of the joint's range: what its reading may wander, and how far its command goes meanwhile.
 _FLAT, _TOLD = 0.005, 0.08
@@ -22,10 +23,10 @@ def check(recording: Recording) -> Iterator[Finding]:
     for joint in recording.arm.joints:
         unused = set(_unused(recording, joint))
         advice = "Check its cable, and whether the motor is overloaded."
-        for index, positions in joint.positions.items():
+        for index in joint.positions:
             stops = list(_stops(joint, index, recording.episodes[index].fps)) if index in joint.commands else []
-            for first, last in stops:
-                seconds = None if last + 1 - first == len(positions) else recording.seconds(index, first, last)
+            for first, stop in stops:
+                seconds = recording.seconds(index, first, stop)
                 text = f"The joint {joint.name} stands still while its command moves. {advice}"
                 yield Finding(index, "joint_stuck", seconds, text, joint.name)
             if index in unused and not stops:
@@ -35,23 +36,23 @@ def check(recording: Recording) -> Iterator[Finding]:
 
 def _stops(joint: Joint, index: int, fps: float) -> Iterator[tuple[int, int]]:
     positions, commands, lag = joint.positions[index], joint.commands[index], round(_LAG_S * fps)
-    for first, last in _flat(positions / joint.range, round(_LEAST_S * fps)):
-        told = np.ptp(commands[first : max(first + 1, last + 1 - lag)]) / joint.range
+    for first, stop in _flat(positions / joint.range, round(_LEAST_S * fps)):
+        told = np.ptp(commands[first : max(first + 1, stop - lag)]) / joint.range
         if told > (_TOLD_GRIPPER if joint.is_gripper else _TOLD):
             # Until its command leaves, the joint only rests.
             leaves = int(np.argmax(np.abs(commands[first:] - commands[first]) > 2 * _FLAT * joint.range))
-            yield (first if last + 1 - first == len(positions) else first + leaves), last
+            yield (first if stop - first == len(positions) else first + leaves), stop
 
 
 def _flat(values: NDArray, least: int) -> Iterator[tuple[int, int]]:
     """The stretches of at least so many frames that stay near their first value."""
-    for start, end in runs(np.abs(np.diff(values)) <= _FLAT):
+    for start, end in spans_of(np.abs(np.diff(values)) <= _FLAT):
         first = start
-        while end + 2 - first >= max(least, 2):
-            is_off = np.abs(values[first : end + 2] - values[first]) > _FLAT
+        while end + 1 - first >= max(least, 2):
+            is_off = np.abs(values[first : end + 1] - values[first]) > _FLAT
             length = int(is_off.argmax()) if is_off.any() else len(is_off)
             if length >= least:
-                yield first, first + length - 1
+                yield first, first + length
             first += length
 
 

@@ -14,7 +14,7 @@ def command(
     labels: Annotated[str | None, Option(help="A label file's name or path. Default: the latest, if any.")] = None,
     episodes: Annotated[str | None, Option(help="Take only these, such as 0-9,12. Default: all.")] = None,
     keep: Annotated[
-        str, Option(help="What to leave in: any of failed,camera,undone,idle. With all, only your marks count.")
+        str, Option(help="What to leave in: reasons such as failed,undone,idle. With all, only your marks count.")
     ] = "",
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be removed, and write nothing.")] = False,
     push: Annotated[str | None, Option(help="Also upload it to this new id on the Hub, as a private dataset.")] = None,

@@ -26,6 +26,7 @@ def record(
     mix: Annotated[str | None, Option(help="Shares of flaws. Default: clean=10,miss=12,pause=6,drop=7,fail=15")] = None,
     scene: Annotated[str, Option(help="realistic, or clean: one camera, no noise, no idle time.")] = "realistic",
     area: Annotated[str, Option(help="usual, or wide: the objects start over much more of the table.")] = "usual",
+    operator: Annotated[str, Option(help="leader, or keyboard: one who stops about once a second.")] = "leader",
     json: shared.Json = False,
 ) -> None:
     """Record a scripted operator's imperfect demonstrations as a LeRobot dataset.
@@ -34,10 +35,8 @@ def record(
     Example:
       topawr sim record --task pick_cube --episodes 50 --out cubes
     """
-    shared.run(
-        lambda: topawr.sim_record(task, episodes, out, seed=seed, fps=fps, mix=_shares(mix), scene=scene, area=area),
-        json,
-    )
+    flags = shared.flags(locals())
+    shared.run(lambda: topawr.sim_record(**flags | {"mix": _shares(mix)}), json)
 
 
 @app.command()

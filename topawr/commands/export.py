@@ -7,20 +7,23 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from topawr.assess.assessment import Assessment, assess
+from topawr.assess.flaws.registry import OPTIONAL
+from topawr.assess.removals import removal_lines, removals
 from topawr.data import hub
 from topawr.data.choose import Skipped, choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
-from topawr.data.profile import dataset_profile
+from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.exporting.carry import carry_labels, carry_marks
-from topawr.exporting.judging import OPTIONAL, judge
-from topawr.exporting.pieces import Piece, cut_into_pieces
-from topawr.exporting.result import ExportResult, NewEpisode, card, removal_lines, removals
-from topawr.exporting.source import Source, gather
+from topawr.exporting.pieces import Piece
+from topawr.exporting.result import ExportResult, NewEpisode, card
+from topawr.exporting.source import Original, read_original
 from topawr.exporting.writer import write_dataset
 from topawr.labels.file import find_labels, label_path, slug
 from topawr.labels.marks import NO_MARK
+from topawr.labels.measurement import GIVEN_WEIGHT
 from topawr.support import workspace
-from topawr.support.console import note
+from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import claimed, require_empty, shown, writing
 
@@ -38,22 +41,33 @@ def export(
 ) -> ExportResult:
     """Write a cleaned copy of a dataset (a Hub id, a folder or a profile) in LeRobot's format v3.0.
 
-    It obeys the marks, and removes what the default weighting takes away, except for the reasons in `keep`.
+    It holds the frames that `train` would use. `keep` names reasons for which no frame is removed.
     """
-    started, kept = time.monotonic(), _reasons(keep)
     profile = dataset_profile(repo_id, root, workspace.recent("labels", "recording"))
+    return export_profile(
+        profile if episodes is None else replace(profile, episodes=episodes), out, labels, keep, dry_run, push
+    )
+
+
+def export_profile(
+    profile: DatasetProfile,
+    out: str | Path | None = None,
+    labels: str | Path | None = None,
+    keep: str | Iterable[str] = (),
+    dry_run: bool = False,
+    push: str | None = None,
+) -> ExportResult:
+    started, kept = time.monotonic(), _reasons(keep)
     dataset = open_dataset(profile.repo_id, profile.root)
-    chosen = choose_episodes(dataset, profile.episodes if episodes is None else episodes)
+    chosen = choose_episodes(dataset, profile.episodes)
     wanted = Path(out).expanduser() if out else workspace.OUTPUTS / "datasets" / f"{slug(dataset)}-clean"
     with claimed(wanted, bool(out), "--out") as folder:
         _require_place(folder, dataset)
         if push is not None:
             hub.require_new_dataset(push, ask=not dry_run)
         label_file = find_labels(dataset, labels)
-        note(
-            f"Labels: {shown(label_file)}" if label_file else "There are no labels, so only marks and idle ends count."
-        )
-        source = gather(dataset, chosen, label_file, profile.outcomes)
+        note(f"Labels: {shown(label_file)}" if label_file else "There are no labels, so only marks and idling count.")
+        source = read_original(dataset, chosen, label_file, profile.outcomes)
         pieces, result = _plan(source, kept, folder, push or hub.folder_id(folder))
         if not dry_run:
             note(
@@ -83,18 +97,18 @@ def _require_place(folder: Path, dataset: Dataset) -> None:
 
 
 def _plan(
-    source: Source, keep: Sequence[str], folder: Path, repo_id: str
+    source: Original, keep: Sequence[str], folder: Path, repo_id: str
 ) -> tuple[dict[int, list[Piece]], ExportResult]:
-    facts, fps, pieces = source.facts, source.dataset.fps, {}
-    reasons, doubts = judge(facts, keep)
-    for index, demo in source.demos.items():
-        pieces[index], reasons[index] = cut_into_pieces(demo, reasons[index], facts)
-    removed = removals(reasons, fps)
+    assessment, fps = assess(source.facts, keep), source.dataset.fps
+    _tell_of_reward(source, assessment)
+    episodes = assessment.episodes
+    pieces = {i: [Piece(source.demos[i], each, spans) for spans in each.pieces] for i, each in episodes.items()}
+    removed = removals({index: each.reasons for index, each in episodes.items()}, fps)
     if not any(pieces.values()):
         cause = "\n".join([f"Nothing of {source.dataset.repo_id} would be left.", *removal_lines(removed)])
         raise TopawrError(cause, "Change the marks, or keep more, as with --keep failed,idle.")
     # An episode that cannot be read is no loss if the user has called it bad.
-    faults = {i: reason for i, reason in source.faults.items() if not facts.marks.get(i, NO_MARK).is_bad}
+    faults = {i: reason for i, reason in source.faults.items() if not source.facts.marks.get(i, NO_MARK).is_bad}
     every = [piece for own in pieces.values() for piece in own]
     result = ExportResult(
         root=folder,
@@ -102,7 +116,7 @@ def _plan(
         source=source.dataset.repo_id,
         episodes=_new_episodes(every, [None] * len(every)),
         removed=removed,
-        doubts=removals(doubts, fps),
+        doubts=removals({index: each.doubts for index, each in episodes.items()}, fps),
         skipped=[Skipped(index, reason) for index, reason in sorted(faults.items())],
         frames=sum(len(piece.frames) for piece in every),
         source_frames=sum(demo.episode.length for demo in source.demos.values()),
@@ -113,6 +127,14 @@ def _plan(
     return {index: own for index, own in pieces.items() if own}, result
 
 
+def _tell_of_reward(source: Original, assessment: Assessment) -> None:
+    labels, trust = source.facts.labels, assessment.trust
+    if labels and labels.progress_from == GIVEN_WEIGHT:
+        note("The labels hold weights and no progress, so they remove nothing.")
+    elif trust and not any(each.take.evidence for each in assessment.episodes.values()):
+        warn(f"The reward is not shown to follow the task, so it removes nothing. {trust.signal.summary(False)}")
+
+
 def _new_episodes(pieces: Sequence[Piece], encoded: Sequence[bool | None]) -> list[NewEpisode]:
     return [
         NewEpisode(number, x.demo.episode.index, (x.spans[0][0], x.spans[-1][1]), x.spans, len(x.frames), is_encoded)
@@ -120,12 +142,14 @@ def _new_episodes(pieces: Sequence[Piece], encoded: Sequence[bool | None]) -> li
     ]
 
 
-def _write(source: Source, label_file: Path | None, pieces: dict[int, list[Piece]], plan: ExportResult) -> ExportResult:
+def _write(
+    source: Original, label_file: Path | None, pieces: dict[int, list[Piece]], plan: ExportResult
+) -> ExportResult:
     with writing(plan.root, "Free some space, or give --out a place on another disk."), _whole(plan.root) as scratch:
         done = write_dataset(scratch, source.dataset, source.columns, pieces)
         new = replace(open_dataset(str(scratch)), repo_id=plan.repo_id)
-        has_labels = label_file is not None and carry_labels(source, label_file, done.pieces, new)
-        carry_marks(source, done.pieces, new)
+        labels, marks = source.facts.labels, carry_marks(done.pieces, new)
+        has_labels = labels and label_file and carry_labels(labels, label_file, done.pieces, new, marks)
         result = replace(
             plan,
             episodes=_new_episodes(done.pieces, done.encoded),

@@ -1,46 +1,27 @@
 """Labels for a program or a notebook: as a DataFrame, and as a plot."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from topawr.assess.curves import curves_of
-from topawr.assess.findings import findings_of
-from topawr.assess.marked import marked_weights
-from topawr.assess.signal import curves_to_weigh, signal_of
-from topawr.assess.weighting.advantage import Curve, chunk_advantage
-from topawr.assess.weighting.groups import by_episode
-from topawr.assess.weighting.methods import Weighting
+from topawr.assess.assessment import Assessed, Assessment, assess
+from topawr.assess.facts import facts_of_labels, read_facts
+from topawr.assess.weighting.advantage import chunk_advantage
 from topawr.data.choose import as_ranges
 from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.profile import dataset_profile
-from topawr.labels.file import Labels, find_labels, read_labels
-from topawr.labels.marks import NO_MARK, Marks
-from topawr.labels.marks_file import read_marks
-from topawr.labels.match import match
-from topawr.labels.measurement import Measurement
+from topawr.labels.file import find_labels, read_labels
+from topawr.labels.findings import seconds_of
+from topawr.labels.match import Labelled, match
 from topawr.support import workspace
-from topawr.support.arrays import Array
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
-from topawr.ui.plot import Plot, plot_curves
+from topawr.ui.plot import Plot, Series, plot_curves
 
 # More curves than this hide each other.
 _MOST_CURVES = 100
-
-
-@dataclass(frozen=True)
-class _Labelled:
-    path: Path
-    labels: Labels
-    # By the number that each episode has now.
-    measurements: dict[int, Measurement]
-    curves: dict[int, Curve]
-    weights: dict[int, Array]
-    marks: Marks
 
 
 def load_labels(
@@ -48,14 +29,15 @@ def load_labels(
 ) -> pd.DataFrame:
     """A row for each labelled frame of a dataset, or of a label file. The weights obey the marks as they are now."""
     found, tables = _load(repo_id, root, labels), []
-    for index, curve in found.curves.items():
-        measurement, mark = found.measurements[index], found.marks.get(index, NO_MARK)
-        frames = np.arange(measurement.length)
-        columns = {"episode_index": index, "frame_index": frames, "seconds": frames / curve.fps, "task": curve.task}
-        columns |= {"progress": curve.progress, "advantage": chunk_advantage(curve.earned, found.labels.horizon)}
-        columns |= {"weight": found.weights[index], "mark": mark.verdict, "cut": mark.cut_frames(len(frames))}
-        columns["outcome"] = next((x for x in (mark.outcome, measurement.outcome) if x is not None), np.nan)
-        raw = pd.DataFrame(measurement.values, index=measurement.anchors)
+    for index, each in found.episodes.items():
+        take, frames = each.take, np.arange(each.take.length)
+        assert take.curve
+        assert take.measurement
+        columns = {"episode_index": index, "frame_index": frames, "seconds": frames / take.fps, "task": take.task}
+        columns |= {"progress": take.curve.progress, "advantage": chunk_advantage(take.curve.earned, found.horizon)}
+        columns |= {"weight": each.weights, "mark": take.mark.verdict, "cut": take.mark.cut_frames(take.length)}
+        columns["outcome"] = np.nan if take.known is None else take.known
+        raw = pd.DataFrame(take.measurement.values, index=take.measurement.anchors)
         tables.append(pd.DataFrame(columns).astype({"mark": "str"}).join(raw))
     return pd.concat(tables, ignore_index=True)
 
@@ -68,48 +50,45 @@ def plot(
     labels: str | Path | None = None,
 ) -> Plot:
     """An episode's progress and weight, with its findings and cuts. With no `episode`, the progress of all."""
-    found = _load(repo_id, root, labels)
+    episodes = _load(repo_id, root, labels).episodes
     if episode is None:
-        return plot_progress(found.curves)
-    if episode not in found.curves:
-        raise TopawrError(f"{shown(found.path)} has no episode {episode!r}.", f"Choose from {as_ranges(found.curves)}.")
-    curve, mark = found.curves[episode], found.marks.get(episode, NO_MARK)
-    findings = findings_of(found.path, found.labels, found.measurements)
-    own = [each for each in findings if each.episode == episode and not mark.dismisses(each)]
-    stretches = [(each.kind, *each.seconds) for each in own if each.seconds]
-    stretches += [("cut", first / curve.fps, stop / curve.fps) for first, stop in mark.cuts]
-    words = [*([f"marked {mark.verdict}"] if mark.verdict else []), *(x.kind for x in own if not x.seconds)]
-    title = f"Episode {episode}{f' ({", ".join(words)})' if words else ''}: {curve.task}"
-    full = max(own.max() for index, own in found.weights.items() if found.curves[index].task == curve.task) or 1
-    seconds = np.arange(len(curve.progress)) / curve.fps
-    curves = {f"episode {episode}": (seconds, curve.progress)}
-    return plot_curves(title, curves, (seconds, found.weights[episode] / full), stretches)
+        drawn = list(episodes.values())[:: -(-len(episodes) // _MOST_CURVES)]
+        title = f"{len(drawn)} of {len(episodes)} episodes. Point at a curve for its number."
+        return plot_curves(title, dict(map(_series, drawn)))
+    if episode not in episodes:
+        raise TopawrError(f"The labels have no episode {episode!r}.", f"Choose from {as_ranges(episodes)}.")
+    chosen = episodes[episode]
+    take, mark = chosen.take, chosen.take.mark
+    stretches = [(finding.kind, *finding.seconds) for finding in chosen.standing if finding.seconds]
+    stretches += [("cut", *seconds_of(span, take.fps)) for span in mark.cuts]
+    words = [f"marked {mark.verdict}"] if mark.verdict else []
+    words += [finding.kind for finding in chosen.standing if not finding.seconds]
+    title = f"Episode {episode}{f' ({", ".join(words)})' if words else ''}: {take.task}"
+    full = max(each.weights.max() for each in episodes.values() if each.take.task == take.task) or 1
+    name, (seconds, progress) = _series(chosen)
+    return plot_curves(title, {name: (seconds, progress)}, (seconds, chosen.weights / full), stretches)
 
 
-def plot_progress(curves: dict[int, Curve]) -> Plot:
-    drawn = list(curves.items())[:: -(-len(curves) // _MOST_CURVES)]
-    series = {f"episode {index}": (np.arange(len(x.progress)) / x.fps, x.progress) for index, x in drawn}
-    return plot_curves(f"{len(drawn)} of {len(curves)} episodes. Point at a curve for its number.", series)
+def _series(episode: Assessed) -> tuple[str, Series]:
+    take = episode.take
+    assert take.curve
+    return f"episode {take.index}", (np.arange(take.length) / take.fps, take.curve.progress)
 
 
-def _load(given: str | Path | None, root: str | Path | None, name: str | Path | None) -> _Labelled:
+def _load(given: str | Path | None, root: str | Path | None, name: str | Path | None) -> Assessment:
+    """Only the episodes that have labels."""
     dataset, path = _locate(given, root, name)
     labels = read_labels(path)
-    measurements = labels.measurements
-    if dataset:
-        dataset.fetch_videos((x for x in dataset.episodes if x.index in measurements), labels.settings.camera)
-        matched = match(labels, dataset.episodes)
-        if not (measurements := matched.measurements):
-            raise TopawrError(f"The labels in {shown(path)} fit no episode of {dataset.repo_id}.", "Relabel it.")
-        if matched.stale:
-            warn(f"Episodes {as_ranges(matched.stale)} have changed since they were labelled, and are left out.")
-    stored = dict(zip(map(id, labels.measurements.values()), curves_of(labels).values(), strict=True))
-    rates = {episode.index: episode.fps for episode in dataset.episodes} if dataset else {}
-    curves = {i: replace(stored[id(m)], fps=rates.get(i, stored[id(m)].fps)) for i, m in measurements.items()}
-    marks, every = read_marks(dataset, path) if dataset else {}, list(curves.values())
-    believed = curves_to_weigh(every, labels, signal_of(labels))
-    flat = marked_weights(believed, [marks.get(index, NO_MARK) for index in curves], labels.horizon, Weighting())
-    return _Labelled(path, labels, measurements, curves, dict(zip(curves, by_episode(flat, every), strict=True)), marks)
+    if dataset is None:
+        return assess(facts_of_labels(path, labels))
+    dataset.fetch_videos((x for x in dataset.episodes if x.index in labels.measurements), labels.settings.camera)
+    matched = match(labels, dataset.episodes)
+    if not matched.measurements:
+        raise TopawrError(f"The labels in {shown(path)} fit no episode of {dataset.repo_id}.", "Relabel it.")
+    if matched.stale:
+        warn(f"Episodes {as_ranges(matched.stale)} have changed since they were labelled, and are left out.")
+    episodes = [episode for episode in dataset.episodes if episode.index in matched.measurements]
+    return assess(read_facts(dataset, episodes, Labelled(path, labels, matched.measurements)))
 
 
 def _locate(given: str | Path | None, root: str | Path | None, name: str | Path | None) -> tuple[Dataset | None, Path]:

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from topawr.assess.findings import findings_of
+from topawr.assess.assessment import assess
+from topawr.assess.facts import read_facts
 from topawr.data.choose import as_ranges, choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.episode import Episode
 from topawr.data.profile import dataset_profile
-from topawr.labels.file import find_labels, read_labels
+from topawr.labels.file import find_labels
 from topawr.labels.findings import Finding
 from topawr.labels.marks import NO_MARK, Mark, Marks, stretch_frames
 from topawr.labels.marks_file import MarksFile
-from topawr.labels.match import match
+from topawr.labels.match import read_labelled
 from topawr.support import workspace
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
@@ -169,13 +170,12 @@ def _stretch(dataset: Dataset, text: str) -> tuple[int, int, int]:
 def _findings(dataset: Dataset, label_file: Path | None, wanted: list[str]) -> Iterator[Finding]:
     if label_file is None:
         raise TopawrError(f"{dataset.repo_id} has no findings to dismiss.", "Run `topawr relabel` first.")
-    labels = read_labels(label_file)
-    found = findings_of(label_file, labels, match(labels, dataset.episodes).measurements)
+    assessment = assess(read_facts(dataset, dataset.episodes, read_labelled(label_file, dataset.episodes)))
     for text in wanted:
         if not (parts := re.fullmatch(r"\s*(\d+)\s*:\s*(\w+)\s*", text)):
             raise TopawrError(f"Cannot read the finding '{text}'.", "Write EPISODE:KIND, like 7:idle.")
         index, kind = _episode(dataset, parts[1]).index, parts[2].lower()
-        own = [finding for finding in found if finding.episode == index]
+        own = assessment.episodes[index].findings
         if kind not in (kinds := sorted({finding.kind for finding in own})):
             raise TopawrError(f"Episode {index} has no finding '{kind}'.", f"It has: {', '.join(kinds) or 'none'}.")
         yield from (finding for finding in own if finding.kind == kind)

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from topawr.assess.signal import Signal
 from topawr.commands.rollouts import card_behind, labels_behind
 from topawr.data.choose import as_ranges
 from topawr.data.dataset import PLAIN_VIDEOS, Dataset
@@ -18,8 +17,8 @@ from topawr.support.devices import choose_device
 from topawr.support.files import shown
 
 
-def next_command(jobs: Sequence[Job], reward: str, signal: Signal, was_fitted: bool) -> str:
-    dataset, is_clock = jobs[0].dataset, signal.verdict == "clock"
+def next_command(jobs: Sequence[Job], reward: str, is_clock: bool, was_fitted: bool) -> str:
+    dataset = jobs[0].dataset
     if is_clock and not was_fitted:  # `train` would refuse these labels
         return shlex.join(_relabel(jobs[0]))
     if dataset.version == PLAIN_VIDEOS:  # nothing can be trained on them

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from topawr.assess import signal
-from topawr.assess.detection import detect
-from topawr.assess.findings import findings_of
+from topawr.assess.assessment import Assessment, assess
+from topawr.assess.detection import detection_of
+from topawr.assess.facts import stored_facts
 from topawr.assess.signal import signal_of
 from topawr.commands import jobs
 from topawr.commands.next_step import next_command
@@ -20,13 +21,12 @@ from topawr.data.choose import Skipped, as_ranges
 from topawr.data.dataset import open_dataset
 from topawr.data.outcomes import are_our_rollouts
 from topawr.data.profile import DatasetProfile, dataset_profile
-from topawr.labelling.checking import check_recording
 from topawr.labelling.job import Job, make_job
-from topawr.labelling.label import label
-from topawr.labelling.outcomes import gather_outcomes
-from topawr.labels.file import DEFAULT_NAME, find_model_file, label_folder, label_path, read_labels
-from topawr.labels.marks import NO_MARK, marked_outcomes
+from topawr.labelling.label import label, with_witness
+from topawr.labels.file import DEFAULT_NAME, Labels, find_model_file, label_folder, label_path, read_labels
+from topawr.labels.match import Labelled
 from topawr.labels.measurement import UNSURE
+from topawr.labels.outcomes import gather_outcomes
 from topawr.labels.store import Store
 from topawr.rewards.estimates import Estimator
 from topawr.rewards.fitting import Storing
@@ -86,6 +86,7 @@ def relabel(
     together_with = [together_with] if isinstance(together_with, str | Path) else together_with
     reads_wordings, is_split = wordings not in (None, jobs.NONE), bool(shard) or size > 1
     is_default = not (reward or asks_for_vlm(models.options, reads_wordings))
+    wants_witness = reward is None
     reward = reward or default_reward(models.options, reads_wordings)
     found, reward = find_reward(reward, models), reward_name(reward)
     scorer = found.scorer
@@ -114,48 +115,53 @@ def relabel(
             found = replace(found, stored=_earlier_model(job, reward, is_split))
         if scorer:
             every = [jobs.with_texts(each, scorer, profile.subtasks, profile.wordings)[0] for each in every]
-        for each in () if profile.camera else every:  # with --camera, the checks download nothing
-            each.dataset.fetch(clip.episode.data for clip in each.chosen.values())
-        labelled = label(found, every, seed, check)
+        if not profile.camera:  # with --camera, the checks download nothing
+            for each in every:
+                each.dataset.fetch(clip.episode.data for clip in each.chosen.values())
+        if wants_witness and scorer:
+            every = [with_witness(each, device, seed) for each in every]
+        labelled = label(found, [replace(each, checks_recording=rank == 0) for each in every], seed, check)
 
     for each in reversed(every) if rank == 0 else ():
         workspace.remember("labels", each.path, each.dataset.repo_id, each.dataset.root, each.dataset.simulated)
-    for each in every if rank == 0 else ():
-        check_recording(each, labelled.labels.settings)
     pushed = None
     if push and rank == 0:
         with Store(job.path, labelled.labels.settings).locked():  # or an earlier shard's file could arrive last
+            if witness := labelled.labels.witness:
+                hub.upload(job.dataset.repo_id, job.path.with_name(witness), f"scores/{witness}")
             pushed = hub.upload(job.dataset.repo_id, job.path, f"scores/{job.path.name}")
-    verdict, rates = signal_of(labelled.labels), {episode.index: episode.fps for episode in job.dataset.episodes}
-    known = {**job.outcomes.values, **labelled.labels.outcomes, **marked_outcomes(job.outcomes.marks)}
-    findings = findings_of(job.path, read_labels(job.path))
+    labels = labelled.labels
+    assessment = _assessment(job, labels)
+    is_clock = signal_of(labels).verdict == "clock" and not any(x.take.evidence for x in assessment.episodes.values())
     return RelabelResult(
         path=job.path,
         repo_id=job.dataset.repo_id,
         reward=reward,
-        model=(scorer.settings(job.camera) if scorer else labelled.labels.settings).model,
+        model=(scorer.settings(job.camera) if scorer else labels.settings).model,
         camera=job.camera,
-        episodes=list(labelled.labels.measurements),
+        episodes=list(labels.measurements),
         measured=labelled.measured,
         skipped=[Skipped(index, reason) for index, reason in labelled.skipped.items()],
         goals=labelled.goals,
-        signal=verdict,
-        horizon=labelled.labels.horizon,
-        effective_sample_size=labelled.effective_sample_size,
+        signal=signal_of(labels),
+        horizon=labels.horizon,
+        effective_sample_size=assessment.effective_sample_size,
         seconds=time.monotonic() - started,
         pushed=pushed,
-        next_command=next_command(every, reward, verdict, bool(found.fitter)),
-        detection=detect(
-            labelled.labels,
-            known,
-            rates,
-        ),
+        next_command=next_command(every, reward, is_clock, bool(found.fitter)),
+        detection=detection_of(assessment, labels).among([x.index for x in job.dataset.episodes], job.outcomes.known),
         processes=size,
         report_command=shlex.join(["topawr", "report", shown(job.path)]),
-        confidence=signal.confidence(list(labelled.labels.measurements.values())),
-        unsure=[Stretch(i, *span) for i, m in labelled.labels.measurements.items() for span in m.notes.get(UNSURE, ())],
-        findings=[each for each in findings if not job.outcomes.marks.get(each.episode, NO_MARK).dismisses(each)],
+        confidence=signal.confidence(list(labels.measurements.values())),
+        unsure=[Stretch(i, *span) for i, m in labels.measurements.items() for span in m.notes.get(UNSURE, ())],
+        findings=[finding for each in assessment.episodes.values() for finding in each.standing],
     )
+
+
+def _assessment(job: Job, labels: Labels) -> Assessment:
+    episodes = [episode for episode in job.dataset.episodes if episode.index in labels.measurements]
+    facts = stored_facts(episodes, Labelled(job.path, labels, labels.measurements))
+    return assess(replace(facts, marks=job.outcomes.marks))
 
 
 def _require_options(

@@ -8,7 +8,6 @@ from pathlib import Path
 from topawr.data.choose import choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.profile import dataset_profile
-from topawr.labelling.outcomes import Outcomes, gather_outcomes
 from topawr.labels import foreign
 from topawr.labels.file import label_path, read_labels
 from topawr.research.audit.result import AUDIT_FILE
@@ -80,13 +79,8 @@ def _report(
             if dataset is None and (outcomes or episodes is not None):
                 raise TopawrError(f"The dataset of {path} is not beside it.", "Name it with --repo-id.")
             table = Path(outcomes).expanduser() if outcomes else dataset_profile(repo_id).outcomes if repo_id else None
-            known = gather_outcomes(dataset, path, table) if dataset else Outcomes(labels.outcomes)
             filmed = [e.index for e in choose_episodes(dataset, episodes)] if dataset else list(labels.measurements)
-            sections.append(
-                labels_section(
-                    path, labels, dataset, known.values, known.marks, media, filmed if videos else (), overlay
-                )
-            )
+            sections.append(labels_section(path, labels, dataset, table, media, filmed if videos else (), overlay))
         elif kind == "rounds":
             sections.append(rounds_section(path))
         elif kind == "evaluation":

@@ -5,10 +5,11 @@ import sys
 import threading
 import webbrowser
 from dataclasses import InitVar, dataclass
+from functools import partial
 from pathlib import Path
 
 from topawr.data.dataset import open_dataset
-from topawr.data.profile import dataset_profile
+from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.support import workspace
 from topawr.support.console import note
 from topawr.support.files import shown
@@ -64,8 +65,8 @@ def review(
 ) -> ReviewResult:
     """Serve the page until Ctrl-C. With `wait=False`, as in a notebook, it returns and serves until `stop()`."""
     profile = dataset_profile(repo_id, root, workspace.recent("recording", "labels"))
-    session = Session(open_dataset(profile.repo_id, profile.root), labels)
-    server, view = Server(session, port, _export), session.current()[0]
+    session = Session(open_dataset(profile.repo_id, profile.root), labels, profile.outcomes)
+    server, view = Server(session, port, partial(_export, profile)), session.current()[0]
     url = f"http://{LOOPBACK}:{server.port}/"
     result = ReviewResult(url, server.port, view.dataset.repo_id, view.label_file, session.marks_file.path, server)
     # Without a screen, Linux would start a text browser in this terminal.
@@ -77,8 +78,9 @@ def review(
     return result
 
 
-def _export(view: View, dry_run: bool) -> str:
-    from topawr.commands.export import export  # the page starts sooner without it
+def _export(profile: DatasetProfile, view: View, dry_run: bool) -> str:
+    from topawr.commands.export import export_profile  # the page starts sooner without it
 
-    result = export(view.dataset.repo_id, root=view.dataset.root, labels=view.label_file, dry_run=dry_run)
+    served = DatasetProfile(view.dataset.repo_id, view.dataset.root, outcomes=profile.outcomes)
+    result = export_profile(served, labels=view.label_file, dry_run=dry_run)
     return "\n".join(line for line in result.summary().splitlines() if "--dry-run" not in line)  # here it is a button

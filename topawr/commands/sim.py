@@ -26,6 +26,7 @@ from topawr.support.files import claimed, require_empty, shown, writing
 from topawr.support.result import Result
 
 _MOST_EPISODES = 10_000
+_OPERATORS = ("leader", "keyboard")
 
 
 @dataclass(frozen=True)
@@ -55,17 +56,21 @@ def sim_record(
     mix: Mapping[str, float] | None = None,
     scene: str = "realistic",
     area: str = "usual",
+    operator: str = "leader",
 ) -> RecordResult:
     """Record scripted demonstrations. `mix` gives the shares of clean, miss, pause, drop and fail.
 
     The "realistic" scene has two cameras, noise, changing light and a person's habits. The "clean" one has none.
     In the "wide" area the objects start much further apart, and so they do in the trials of its policies.
+    The `operator` moves a "leader" arm, or presses the keys of a "keyboard" and stops about once a second.
     """
     chosen = get_task(task)
     if scene not in SCENES:
         raise unknown_choice("scene", scene, SCENES)
     if area not in AREAS:
         raise unknown_choice("area", area, AREAS)
+    if operator not in _OPERATORS:
+        raise unknown_choice("operator", operator, _OPERATORS)
     if not 1 <= episodes <= _MOST_EPISODES or seed < 0 or not 5 <= fps <= 100:
         raise TopawrError(
             f"Cannot record {episodes} episodes at {fps} Hz with seed {seed}.",
@@ -79,7 +84,7 @@ def sim_record(
         from topawr.sim.recording import record  # seconds of imports, after the input is known to be good
 
         with _whole_or_nothing(folder):
-            successes = record(chosen, flaws, folder_id(folder), folder, fps, seed, scene, area)
+            successes = record(chosen, flaws, folder_id(folder), folder, fps, seed, scene, area, operator)
     workspace.remember("recording", folder, folder_id(folder), folder, simulated=True)
     counts = Counter(flaws)
     in_order = {flaw: counts[flaw] for flaw in FLAW_MIX if flaw in counts}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr.assess.weighting.methods import Weighting
+from topawr.assess.weighting.methods import PRUNE, Weighting
 from topawr.commands.next_trials import trial_command
 from topawr.data.choose import Skipped, as_ranges
 from topawr.data.profile import dataset_profile
@@ -21,11 +21,12 @@ from topawr.support.console import duration, note, quiet, warn, without_repeats
 from topawr.support.errors import TopawrError
 from topawr.support.files import claimed, require_empty, shown
 from topawr.support.result import Result
-from topawr.training.data import Source, gather, progress_of
+from topawr.training.data import Source, gather, require_progress
 from topawr.training.dataset_flags import at_revision, latest_labels, without_excluded
 from topawr.training.recipe import RECIPE_FILE, Recipe
 from topawr.training.record import gather_again
 from topawr.training.request import Request, read_request
+from topawr.training.weights import announce_removals
 
 if TYPE_CHECKING:
     from topawr.training.run import Run
@@ -101,14 +102,19 @@ def train(
             begun, weighted = saved_steps(folder), options.weighting.method != "uniform"
             sources, inputs = gather_again(folder, options) if begun else gather(options.dataset, labelled=weighted)
         _announce(sources, options)
-        _announce_marks(sources, bool(begun))
         main, data = sources[0], options.dataset
         trials = trial_command(
-            main.dataset, main.usable[0], describe(main.dataset, main.usable, (), data.units, data.joints)
+            main.dataset, main.demos[0], describe(main.dataset, main.demos, (), data.units, data.joints)
         )
-        curves = progress_of(sources, allow_clock=options.allow_clock or bool(request.resume))
+        skipped = [skip for source in sources for skip in source.skipped]
+        if begun:
+            note("A resumed run keeps the weights that it began with. New marks and labels count in a new run.")
+        else:
+            prunes = options.weighting.resolved().method == PRUNE
+            require_progress(sources, prunes, allow_clock=options.allow_clock or bool(request.resume))
+            skipped += announce_removals(sources, options.weighting)
         runs = [
-            train_run(each, sources, inputs, curves, accelerator, request.takes_over)
+            train_run(each, sources, inputs, accelerator, request.takes_over)
             for each in _resolved(options, folder, sources, inputs)
         ]
     dataset = sources[0].dataset
@@ -118,7 +124,6 @@ def train(
     address = upload(runs[0], options, sources) if pushes and accelerator.is_main_process else None
     policies = [word for run in runs for word in ("--policy", shown(run.output_dir))]
     words = ["topawr", *trials, *policies] if trials else ["topawr", "report", shown(folder)]
-    skipped = [skip for source in sources for skip in source.skipped]
     seconds = time.monotonic() - started
     return TrainResult(folder, runs[0].checkpoint, dataset.repo_id, runs, skipped, seconds, shlex.join(words), address)
 
@@ -211,26 +216,6 @@ def _announce(sources: list[Source], recipe: Recipe) -> None:
         )
     if recipe.task and not any(_same_task(recipe.task, task) for task in tasks):
         warn(f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...].")
-
-
-def _announce_marks(sources: list[Source], resumed: bool) -> None:
-    if not sources[0].usable:
-        raise TopawrError(
-            f"Your marks leave nothing of the chosen episodes of {sources[0].dataset.repo_id}.",
-            "Remove some with `topawr mark --clear`, or set dataset.marks=false.",
-        )
-    for source in sources:
-        gone = {demo.episode.index for demo in source.demos} - {demo.episode.index for demo in source.usable}
-        marks = [mark for demo in source.usable if (mark := source.marks.get(demo.episode.index))]
-        cut = sum(stop - first for mark in marks for first, stop in mark.cuts) / source.dataset.fps
-        parts = [
-            *([f"episodes {as_ranges(gone)}"] if gone else []),
-            *([f"the {cut:.1f} s that you cut"] if cut else []),
-        ]
-        if parts:
-            note(f"Marks in {source.dataset.repo_id}: training leaves out {' and '.join(parts)}.")
-    if resumed:
-        note("A resumed run keeps the weights that it began with. New marks and labels count in a new run.")
 
 
 def _same_task(ours: str, theirs: str) -> bool:

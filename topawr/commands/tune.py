@@ -14,9 +14,9 @@ from topawr.data.choose import Skipped, as_ranges, short_name
 from topawr.data.dataset import open_dataset
 from topawr.data.profile import dataset_profile
 from topawr.labelling.job import Job, make_job
-from topawr.labelling.outcomes import gather_outcomes
 from topawr.labelling.sizing import choose_model
 from topawr.labels.file import label_folder, label_path, slug
+from topawr.labels.outcomes import gather_outcomes
 from topawr.research.tune.audit import Audit, has_helped
 from topawr.research.tune.episodes import split_episodes
 from topawr.research.tune.targets import find_targets

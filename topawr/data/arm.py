@@ -22,6 +22,8 @@ _GRIPPER = re.compile(r"grip|jaw|claw", re.IGNORECASE)
 _RATES = re.compile(r"vel|speed|effort|torque|current|load|force|temp", re.IGNORECASE)
 # A command belongs to a joint from this correlation with its position, or with its speed.
 _BELONGS = 0.8
+# A joint that is not used stays within this share of the widest joint's range, often on so few encoder steps.
+_UNUSED, _FEW_LEVELS = 0.02, 8
 
 # By episode.
 type Series = dict[int, NDArray[np.float32]]
@@ -43,12 +45,16 @@ class Joint:
 @dataclass(frozen=True)
 class Arm:
     joints: list[Joint] = field(default_factory=list)
-    # By name: each gripper's commands, or else its positions.
-    grippers: dict[str, Series] = field(default_factory=dict)
+    # By name: each gripper's commands, or else its positions. They are in usual openings, and rise as it opens.
+    openings: dict[str, Series] = field(default_factory=dict)
     # By episode: (frames, joints), in ranges, without the grippers.
     poses: Series = field(default_factory=dict)
     # Likewise, where everything was told to be, grippers too. Positions stand in where that is not known.
     targets: Series = field(default_factory=dict)
+
+    def states(self, index: int) -> NDArray[np.float32]:
+        """(frames, numbers), in ranges: all that was measured in this episode, and all that was commanded."""
+        return np.column_stack([*(joint.positions[index] / joint.range for joint in self.joints), self.targets[index]])
 
 
 def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
@@ -58,30 +64,61 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
     if not (positions := {name: own for name, own in positions.items() if not _RATES.search(name)}):
         return Arm()
     ranges = {name: range_of(own) for name, own in positions.items()}
-    floor = 0.25 * float(np.median([each for each in ranges.values() if each > 0.02 * max(ranges.values())] or [1]))
-    joints = []
-    for place, (name, own) in enumerate(positions.items()):
-        in_place = list(commands.values())[place] if place < len(commands) else {}
-        told, is_by_speed = _commands(own, commands.get(name, in_place), name in commands)
+    floor = 0.25 * float(np.median([each for each in ranges.values() if each > _UNUSED * max(ranges.values())] or [1]))
+    widest, joints, unmatched = max(ranges.values()), [], dict(commands)
+    for place, (name, series) in enumerate(positions.items()):
+        key = name if name in commands or place >= len(commands) else list(commands)[place]
+        told, is_by_speed = _commands(series, commands.get(key, {}), name in commands)
+        if told:
+            unmatched.pop(key, None)
         grips = is_gripper(name, place, positions)
         # A gripper often has units of its own.
-        size = ranges[name] if grips and ranges[name] else max(ranges[name], floor)
-        joints.append(Joint(name, own, size, told, is_by_speed, grips))
+        size = ranges[name] if grips and _is_used(series, widest) else max(ranges[name], floor)
+        joints.append(Joint(name, series, size, told, is_by_speed, grips))
     grippers = {name: own for name, own in commands.items() if _GRIPPER.search(name) and not _RATES.search(name)}
     grippers = grippers or {joint.name: joint.commands or joint.positions for joint in joints if joint.is_gripper}
+    openings = {name: _openings(series) for name, series in grippers.items() if _is_used(series, widest)}
     body = [joint for joint in joints if not joint.is_gripper] or joints
     poses = {i: np.column_stack([joint.positions[i] / joint.range for joint in body]) for i in body[0].positions}
-    unmeasured = [*list(commands.values())[len(joints) :], *grippers.values()]
-    return Arm(joints, grippers, poses, _targets(joints, unmeasured))
+    others = [x for name, x in unmatched.items() if (name in grippers or _levels(x) == 2) and _is_used(x, widest)]
+    return Arm(joints, openings, poses, _targets(joints, others))
+
+
+def _levels(series: Series) -> int:
+    return len(np.unique(np.concatenate(list(series.values()))))
+
+
+def _is_used(series: Series, widest: float) -> bool:
+    """False if it only flickers. A small range may also be that of a switch, or of other units."""
+    values = np.concatenate(list(series.values()))
+    levels = np.unique(values)
+    if len(levels) == 1:
+        return False
+    is_switch = np.isin(levels, (-1, 0, 1)).all()
+    is_noise = np.diff(values).std() > 0.7 * values.std()
+    return bool(
+        range_of(series) >= _UNUSED * widest or not (is_noise or (len(levels) <= _FEW_LEVELS and not is_switch))
+    )
+
+
+def _openings(series: Series) -> Series:
+    """An SO arm's gripper opens as its value rises. A switch of two values is taken to begin open."""
+    values = np.unique(np.concatenate(list(series.values())))
+    usual = np.median([np.ptp(own) for own in series.values()])
+    usual = usual if usual > 0.1 * range_of(series) else np.ptp(values)  # most episodes do not use it
+    is_inverse = len(values) == 2 and np.median([own[0] for own in series.values()]) == values[0]
+    return {index: own / (-usual if is_inverse else usual) for index, own in series.items()}
 
 
 def _targets(joints: list[Joint], others: list[Series]) -> Series:
-    """`others` are commands that may have no measured joint, such as a gripper that is only switched."""
-    own = [(x.positions if x.is_by_speed else x.positions | x.commands, x.range) for x in joints]
-    scaled = own + [(series, range_of(series)) for series in others]
+    """`others` are grippers and switches that have no measured joint."""
+    scaled = [(series, range_of(series) or 1) for series in others]
+    for joint in joints:
+        is_told = bool(joint.commands) and not joint.is_by_speed and range_of(joint.commands) > 0
+        scaled.append((joint.positions | joint.commands if is_told else joint.positions, joint.range))
     return {
-        index: np.column_stack([series[index] / (size or 1) for series, size in scaled if index in series])
-        for index in joints[0].positions
+        index: np.column_stack([series.get(index, 0 * like) / size for series, size in scaled])
+        for index, like in joints[0].positions.items()
     }
 
 

@@ -1,7 +1,7 @@
 """Episodes with their joints and actions in memory and their videos indexed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,14 @@ class Demo:
     columns: dict[str, NDArray[np.float32]]
     # By camera.
     footage: dict[str, Footage]
+
+    def only(self, frames: NDArray[np.int64]) -> "Demo":
+        """These frames, as if they had followed one another."""
+        if len(frames) == self.episode.length:
+            return self
+        columns = {key: column[frames] for key, column in self.columns.items()}
+        footage = {camera: each.only(frames) for camera, each in self.footage.items()}
+        return Demo(replace(self.episode, length=len(frames)), columns, footage)
 
 
 def load_demos(

@@ -13,7 +13,7 @@ from topawr.support.errors import EpisodeError
 
 _EPISODES, _FRAMES = 5, 6
 # Grey levels: the brightest part of a black picture, and the change that sensor noise and compression make.
-_BLACK, _STILL = 20, 4
+DARK, _STILL = 20, 4
 _CELL = 8
 _PLACEHOLDERS = re.compile(
     r"(\w+ )?(test(ing)?|todo|tbd|none|null|n/?a|nan|unknown|default|dummy|placeholder|untitled|demo|task|valid"
@@ -46,7 +46,7 @@ def coarse(frame: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 def is_dark(frame: NDArray) -> bool:
     """For a `coarse` or small frame."""
-    return bool(frame.max() < _BLACK)
+    return bool(frame.max() < DARK)
 
 
 def is_still(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:

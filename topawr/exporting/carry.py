@@ -8,17 +8,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.assess.curves import curves_of
-from topawr.assess.signal import curves_to_weigh, signal_of
-from topawr.assess.weighting.methods import Weighting, advantages, frame_weights
+from topawr.assess.flaws.failed import FAILED
+from topawr.assess.signal import signal_of
 from topawr.data.dataset import Dataset
 from topawr.data.episode import Episode
 from topawr.exporting.pieces import Piece
-from topawr.exporting.source import Source
-from topawr.labelling.motion import with_motion_notes
+from topawr.labelling.publish import derive, with_motion
 from topawr.labels import measurement as names
-from topawr.labels.file import label_path, model_path, write_labels
-from topawr.labels.marks import NO_MARK, Mark
+from topawr.labels.file import Labels, label_path, model_path, write_labels
+from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.labels.marks_file import MarksFile
 from topawr.labels.measurement import Measurement
 from topawr.support.arrays import spans_of
@@ -27,48 +25,47 @@ from topawr.support.arrays import spans_of
 _LATE_START = 0.05
 
 
-def carry_labels(source: Source, label_file: Path, pieces: Sequence[Piece], new: Dataset) -> bool:
-    """Whether there were any. They hold progress: a reward's raw values and controls are true of whole videos only."""
-    labels, camera = source.labels, source.labels.settings.camera if source.labels else ""
-    pairs = [(x, y) for x, y in zip(pieces, new.episodes, strict=True) if x.demo.episode.index in source.curves]
-    if labels is None or not pairs or (camera and camera not in new.cameras):
-        return False
-    measurements = {episode.index: _measurement(source, piece, episode, camera) for piece, episode in pairs}
-    # Other settings, so that `relabel` measures the new episodes and does not reuse these values.
-    settings = replace(labels.settings, options=labels.settings.options | {names.EXPORTED: True})
-    kind = names.GIVEN_WEIGHT if labels.progress_from == names.GIVEN_WEIGHT else names.ESTIMATE
-    signal = signal_of(labels)
-    carried = replace(labels, settings=settings, progress_from=kind, measurements=measurements, missing={})
-    carried = with_motion_notes(replace(carried, signal=asdict(signal)), new)
-    curves = list(curves_of(carried).values())
-    derived = {
-        "progress": np.concatenate([source.curves[x.demo.episode.index].progress[x.frames] for x, _ in pairs]),
-        "advantage": advantages(curves, labels.horizon),
-        "weight": frame_weights(curves_to_weigh(curves, carried, signal), labels.horizon, Weighting()),
-    }
-    write_labels(label_path(new.root), new, carried, derived)
-    if settings.is_fitted and (model := model_path(label_file, settings)).is_file():
-        shutil.copyfile(model, model_path(label_path(new.root), settings))
-    return True
-
-
-def carry_marks(source: Source, pieces: Sequence[Piece], new: Dataset) -> None:
+def carry_marks(pieces: Sequence[Piece], new: Dataset) -> Marks:
     """What is good or restored stays so, or `train` would take away what the user brought back."""
     marks = {}
     for piece, episode in zip(pieces, new.episodes, strict=True):
-        old = piece.demo.episode
-        mark = source.facts.marks.get(old.index, NO_MARK)
-        restored = spans_of(mark.restored_frames(old.length, old.fps)[piece.frames])
-        dismissed = tuple(each for each in mark.dismissed if each.seconds is None)
-        if (own := Mark(mark.verdict, (), restored, dismissed)) != NO_MARK:
-            marks[episode.index] = own
+        take = piece.assessed.take
+        restored = spans_of(take.mark.restored_frames(take.length, take.fps)[piece.frames])
+        dismissed = tuple(each for each in take.mark.dismissed if each.seconds is None)
+        if (mark := Mark(take.mark.verdict, (), restored, dismissed)) != NO_MARK:
+            marks[episode.index] = mark
     if marks:
         MarksFile(new, label_path(new.root)).change(lambda _: marks)
+    return marks
 
 
-def _measurement(source: Source, piece: Piece, episode: Episode, camera: str) -> Measurement:
-    index, frames = piece.demo.episode.index, piece.frames
-    old, curve = source.facts.measurements[index], source.curves[index]
+def carry_labels(labels: Labels, label_file: Path, pieces: Sequence[Piece], new: Dataset, marks: Marks) -> bool:
+    """Whether there were any. They hold progress: a reward's raw values and controls are true of whole videos only."""
+    camera, path = labels.settings.camera, label_path(new.root)
+    pairs = [(piece, episode) for piece, episode in zip(pieces, new.episodes, strict=True) if piece.assessed.take.curve]
+    if not pairs or (camera and camera not in new.cameras):
+        return False
+    carried = Labels(
+        # Other settings, so that `relabel` measures the new episodes and does not reuse these values.
+        settings=replace(labels.settings, options=labels.settings.options | {names.EXPORTED: True}),
+        progress_from=names.GIVEN_WEIGHT if labels.progress_from == names.GIVEN_WEIGHT else names.ESTIMATE,
+        horizon=labels.horizon,
+        measurements={episode.index: _measurement(piece, episode, camera) for piece, episode in pairs},
+        signal=asdict(signal_of(labels)),
+    )
+    carried = with_motion(carried, new)
+    progress = [curve.progress[piece.frames] for piece, _ in pairs if (curve := piece.assessed.take.curve)]
+    write_labels(path, new, carried, derive(path, new, carried, marks) | {"progress": np.concatenate(progress)})
+    if labels.settings.is_fitted and (model := model_path(label_file, labels.settings)).is_file():
+        shutil.copyfile(model, model_path(path, labels.settings))
+    return True
+
+
+def _measurement(piece: Piece, episode: Episode, camera: str) -> Measurement:
+    take, frames = piece.assessed.take, piece.frames
+    old, curve = take.measurement, take.curve
+    assert old
+    assert curve
     # With an anchor at each end of a span, the curve between the anchors is the same as before.
     edges = [edge for first, stop in piece.spans for edge in (first, stop - 1)]
     anchors = np.flatnonzero(np.isin(frames, [*old.anchors, *edges]))
@@ -77,15 +74,20 @@ def _measurement(source: Source, piece: Piece, episode: Episode, camera: str) ->
         values[names.CONFIDENCE] = np.interp(np.arange(old.length), old.anchors, old.values[names.CONFIDENCE])
     values = {name: dense[frames[anchors]].astype(np.float32) for name, dense in values.items()}
     notes = {key: old.notes[key] for key in (names.OUTCOME_GIVEN, names.FINISHED) if key in old.notes}
-    # A part of an episode gains little progress, and would pass for a failure.
-    is_part = not piece.is_ending or curve.earned[frames[0]] > curve.earned[0] + _LATE_START
-    may_be_done = old.notes.get(names.FINISHED) is not False
-    if (outcome := source.facts.outcomes.get(index, 1.0 if is_part and may_be_done else None)) is not None:
+    if (outcome := _outcome(piece)) is not None:
         notes[names.OUTCOME] = outcome
     if names.UNSURE in old.notes:
         notes[names.UNSURE] = _retimed(old.notes[names.UNSURE], frames, episode.fps)
     fingerprint = episode.footage(camera).fingerprint if camera else f"{old.fingerprint}-{frames[0]}"
     return Measurement(fingerprint, old.task, len(frames), anchors, values, notes, episode.fps)  # type: ignore[arg-type]
+
+
+def _outcome(piece: Piece) -> float | None:
+    """A good part of an episode gains little progress, and would pass for a failure."""
+    take = piece.assessed.take
+    is_part = not piece.is_ending or take.gained[piece.spans[0][0]] > _LATE_START
+    has_kept_failure = piece.assessed.outcome == "failure" and FAILED.reason not in piece.assessed.reasons
+    return 1.0 if is_part and take.known is None and not has_kept_failure else take.known
 
 
 def _retimed(stretches: Sequence[Sequence[float]], frames: NDArray[np.int64], fps: float) -> list[list[float]]:

@@ -1,51 +1,27 @@
 """What an export kept and removed, in words."""
 
 import shlex
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 
-from topawr.data.choose import Skipped, as_ranges
-from topawr.exporting import judging, pieces
-from topawr.exporting.judging import KEPT, Reasons
+from topawr.assess.removals import Removal, in_words, removal_lines
+from topawr.data.choose import Skipped
 from topawr.support.arrays import Spans
 from topawr.support.files import shown
 from topawr.support.result import Result
-
-_MEANINGS = {
-    judging.BAD: "Marked bad",
-    judging.FAILED: "Failed",
-    judging.CAMERA: "A camera fault",
-    judging.CUT: "Cut by you",
-    judging.UNDONE: "Work that was undone",
-    judging.IDLE: "Idle",
-    pieces.SHORT: "Too short after a cut",
-    pieces.NO_VIDEO: "No picture",
-}
-# A line of the summary names this many stretches.
-_NAMED = 4
 
 
 @dataclass(frozen=True)
 class NewEpisode:
     episode: int
     source_episode: int
-    # The first frame, and the one after the last. Where a pause between them was closed, `spans` has the parts.
+    # The first frame, and the one after the last. Where a stop between them was closed, `spans` has the parts.
     source_frames: tuple[int, int]
     spans: Spans
     length: int
     # Whether a video had to be encoded again. If not, its pictures are exactly the source's. None in a dry run.
     encoded: bool | None
-
-
-@dataclass(frozen=True)
-class Removal:
-    episode: int
-    reason: str
-    # None: the whole episode.
-    seconds: tuple[float, float] | None
-    frames: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -75,7 +51,7 @@ class ExportResult(Result):
             *(["Would remove:" if self.dry_run else "Removed:"] if self.removed else ["Nothing is removed."]),
             *removal_lines(self.removed),
             *self._changes(),
-            *(["Kept, since the reward is unsure. To remove them, mark them:"] if self.doubts else []),
+            *(["Kept, since these are not sure. To remove them, mark them:"] if self.doubts else []),
             *removal_lines(self.doubts),
             *(f"Skipped episode {skip.episode}: {skip.reason}" for skip in self.skipped),
             *([f"Labels: {shown(self.labels)}"] if self.labels else []),
@@ -92,34 +68,7 @@ class ExportResult(Result):
             "Joined across a stop": {each.source_episode for each in self.episodes if len(each.spans) > 1},
             "Encoded again, at a high quality": {each.source_episode for each in self.episodes if each.encoded},
         }
-        return [f"{what}: {_episodes(own)}." for what, own in changed.items() if own]
-
-
-def removals(reasons: Mapping[int, Reasons], fps: float) -> list[Removal]:
-    found = []
-    for index, own in reasons.items():
-        first = 0
-        for reason, run in groupby(own):
-            stop = first + len(list(run))
-            seconds = None if stop - first == len(own) else (round(first / fps, 2), round(stop / fps, 2))
-            found += [Removal(index, reason, seconds, (first, stop))] if reason != KEPT else []
-            first = stop
-    return found
-
-
-def removal_lines(removed: Sequence[Removal]) -> list[str]:
-    """For each reason: the whole episodes, and the longest stretches."""
-    lines = []
-    for reason, meaning in _MEANINGS.items():
-        own = [each for each in removed if each.reason == reason]
-        whole = {each.episode for each in own if each.seconds is None}
-        stretches = sorted(((*x.seconds, x.episode) for x in own if x.seconds), key=lambda x: x[0] - x[1])
-        parts = [_episodes(whole)] if whole else []
-        parts += [f"episode {episode} at {start:.1f}-{end:.1f} s" for start, end, episode in stretches[:_NAMED]]
-        if rest := stretches[_NAMED:]:
-            parts.append(f"and {len(rest)} more ({sum(end - start for start, end, _ in rest):.1f} s in those)")
-        lines += [f"  {meaning}: {', '.join(parts)}."] if parts else []
-    return lines
+        return [f"{what}: {in_words(own)}." for what, own in changed.items() if own]
 
 
 def card(result: ExportResult) -> str:
@@ -139,7 +88,3 @@ def card(result: ExportResult) -> str:
             "",
         ]
     )
-
-
-def _episodes(indices: set[int]) -> str:
-    return f"episode{'s' if len(indices) > 1 else ''} {as_ranges(indices)}"

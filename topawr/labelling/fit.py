@@ -8,7 +8,7 @@ from pathlib import Path
 from topawr.assess.signal import SKIPPED
 from topawr.data.choose import nothing_usable
 from topawr.labelling import shard
-from topawr.labelling.job import Job, Labelled
+from topawr.labelling.job import Job, Labelling
 from topawr.labelling.plan import control_episodes
 from topawr.labelling.publish import publish
 from topawr.labelling.teaching import fit_model
@@ -35,7 +35,7 @@ def label_by_fitting(
     check: bool,
     audit: bool,
     stored: Path | None = None,
-) -> list[Labelled]:
+) -> list[Labelling]:
     """One model for all the jobs. An `audit` has controls on every episode, and keeps the time that it took."""
     started = time.monotonic()
     for path in (job.path for job in jobs if job.path.exists()):
@@ -94,7 +94,7 @@ def _measure(model: Model, clip: Clip, track: Track, name: str, controlled: bool
     return Measurement(*clip.key, len(clip.footage), track.anchors, numbers, json_notes(real))
 
 
-def _publish(fitter: Fitter, model: Model, job: Job, measured: dict[int, Measurement], check: bool) -> Labelled:
+def _publish(fitter: Fitter, model: Model, job: Job, measured: dict[int, Measurement], check: bool) -> Labelling:
     """Together with what other shards, or earlier runs, measured with the same model."""
     settings = Settings(fitter.name, *fitter.encoder, "", job.wordings, job.camera, fitter.fps, None, model.scope)
     store = Store(job.path, settings)

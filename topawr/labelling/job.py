@@ -8,9 +8,9 @@ from typing import Self
 from topawr.data import choose, doubts
 from topawr.data.dataset import Dataset
 from topawr.data.profile import DatasetProfile
-from topawr.labelling.outcomes import Outcomes
 from topawr.labels.file import Labels
 from topawr.labels.measurement import Measurement, task_in_use
+from topawr.labels.outcomes import Outcomes
 from topawr.rewards.fitting import Clip
 from topawr.rewards.method import Wording
 from topawr.rewards.task_texts import require_short
@@ -35,6 +35,10 @@ class Job:
     subtasks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # What the reward and the weights may know of how episodes ended.
     outcomes: Outcomes = field(default_factory=Outcomes)
+    # Whether to look for faults of the cameras and the joints too.
+    checks_recording: bool = False
+    # The name of the label file beside `path` that holds a second reward's measurements.
+    witness: str | None = None
     # The usable episodes that have been looked at, and why each other one is not.
     clips: Mapping[int, Clip] = field(default_factory=dict)
     reasons: Mapping[int, str] = field(default_factory=dict)
@@ -84,13 +88,12 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labelling:
     labels: Labels
     # The episodes that this run measured.
     measured: list[int]
     # Why it left out each of the others.
     skipped: dict[int, str]
-    effective_sample_size: float
     # The episodes whose endings the reward took as success, if it picks any.
     goals: list[int] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from topawr.data.choose import as_ranges, nothing_usable
 from topawr.labelling import shard
-from topawr.labelling.job import Clip, Job, Labelled
+from topawr.labelling.job import Clip, Job, Labelling
 from topawr.labelling.plan import CONTROL_EPISODES, Plan, make_plan
 from topawr.labelling.publish import publish
 from topawr.labels.file import PREVIEW_HORIZON, Labels
@@ -30,7 +30,7 @@ class Labeller:
     # Controls on every episode, wordings kept apart, and each episode timed.
     audit: bool = False
 
-    def label(self, job: Job) -> Labelled:
+    def label(self, job: Job) -> Labelling:
         wordings = {task: [asdict(wording) for wording in own] for task, own in job.rewordings.items()}
         subtasks = {task: list(own) for task, own in job.subtasks.items()}
         settings = self.scorer.settings(

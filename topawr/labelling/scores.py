@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from topawr.data import choose
-from topawr.labelling.job import Job, Labelled
+from topawr.labelling.job import Job, Labelling
 from topawr.labelling.publish import publish
 from topawr.labels import foreign
 from topawr.labels.file import read_labels
@@ -12,7 +12,7 @@ from topawr.labels.store import Store
 from topawr.support.errors import TopawrError
 
 
-def label_from_scores(job: Job, name: str) -> Labelled:
+def label_from_scores(job: Job, name: str) -> Labelling:
     """The `name` is NAME_OR_PATH[#COLUMN]."""
     path, column = foreign.find_scores(job.dataset, name)
     if not path.is_file():

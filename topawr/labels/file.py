@@ -52,6 +52,10 @@ class Labels:
     missing: dict[int, str] = field(default_factory=dict)
     # The signal check's result when the file was written.
     signal: dict[str, Any] | None = None
+    # The user's table of outcomes: its `path` from the label file's folder, and its `sha256`.
+    outcomes_file: dict[str, str] | None = None
+    # The name of the label file beside this one in which the fitted reward has measured the same episodes.
+    witness: str | None = None
 
     @cached_property
     def by_key(self) -> dict[tuple[str, str], Measurement]:
@@ -179,7 +183,8 @@ def read_labels(path: Path) -> Labels:
                 episode["fingerprint"], episode["task"], len(rows), anchors, values, *more
             )
         missing = {int(index): reason for index, reason in ours.get("missing", {}).items()}
-        return Labels(settings, ours["progress_from"], ours["horizon"], measurements, missing, ours.get("signal"))
+        optional = ours.get("signal"), ours.get("outcomes_file"), ours.get("witness")
+        return Labels(settings, ours["progress_from"], ours["horizon"], measurements, missing, *optional)
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise TopawrError(
             f"The label file {path} is damaged: {first_line(error)}.", "Move it away and relabel."
@@ -203,6 +208,8 @@ def _metadata(dataset: Dataset, labels: Labels, raw: list[str], derived: list[st
         "horizon": labels.horizon,
         "missing": labels.missing,
         "signal": labels.signal,
+        "outcomes_file": labels.outcomes_file,
+        "witness": labels.witness,
         "episodes": {
             index: {"fingerprint": item.fingerprint, "task": item.task, "measured": sorted(item.values)}
             | {"notes": item.notes, "fps": rates[index], "length": item.length}

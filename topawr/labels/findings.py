@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from topawr.support.arrays import Span
 from topawr.support.files import read_versioned, write_json, writing
 
 FORMAT_VERSION = 1
@@ -29,9 +30,9 @@ class Finding:
         return f"Episode {self.episode}{when}: {self.text}"
 
 
-def seconds_of(first: int, last: int, fps: float) -> tuple[float, float]:
+def seconds_of(span: Span, fps: float) -> tuple[float, float]:
     """The time for which these frames are shown."""
-    return round(float(first) / fps, 2), round(float(last + 1) / fps, 2)
+    return round(float(span[0]) / fps, 2), round(float(span[1]) / fps, 2)
 
 
 @dataclass(frozen=True)

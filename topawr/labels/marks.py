@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from topawr.data.episode import Episode
 from topawr.labels.findings import Finding
+from topawr.labels.motion import APPROACH_S
 from topawr.support.arrays import Spans, mask_of, spans_of
 from topawr.support.errors import TopawrError
 
 type Verdict = Literal["good", "bad"]
 
-# Findings that lower weights. To dismiss one gives the weight back.
+# Findings that remove frames. To dismiss one brings the frames back.
 _UNFINISHED = "unfinished"
-# For those of a stretch: how many seconds before its start the weight is lowered.
-_LEADS = {"idle": 0.0, "undone": 0.0, "regrasp": 2.0}
+# For those of a stretch: how many seconds before its start the frames go.
+_LEADS = {"idle": 0.0, "undone": 0.0, "regrasp": APPROACH_S}
 
 
 @dataclass(frozen=True)

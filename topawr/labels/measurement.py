@@ -23,20 +23,16 @@ SURE = 0.5
 
 # Notes: how the episode is known to have ended, from 0 to 1, and whether it was the user who said so.
 OUTCOME, OUTCOME_GIVEN = "outcome", "outcome_given"
-# Notes: whether the reward saw the task completed (None: it cannot tell); and the first and last frame of each stretch
-# with the arm still.
-FINISHED, STILL = "finished", "still"
-# Notes: the frames at which the gripper closes in a grasp that is then tried again; and the first and last frame of
-# each stretch in which it holds something, and of each in which the arm goes away and comes back.
-MISSES, GRASPS, DETOURS = "misses", "grasps", "detours"
+# A note: whether the reward saw the task completed. None: it cannot tell. `labels.motion` has more notes.
+FINISHED = "finished"
 
 # An episode's identity: its footage's fingerprint, and its task.
 type Key = tuple[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Measurement:
-    """One episode."""
+    """One episode. It is equal only to itself, so that it can be a key."""
 
     # Of the footage that was watched.
     fingerprint: str

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from topawr.data.dataset import AREAS, SCENES, Dataset
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
 from topawr.data.so_arm import UNITS, Joints, Units, evident_units, joints_for, may_be_radians, places, stated_keys
 from topawr.labels.file import label_path
+from topawr.support.arrays import Spans
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import read_versioned, write_json
 
@@ -149,7 +151,10 @@ def describe(
     rubric: Sequence[str] = (),
     units: str | None = None,
     stated_joints: Sequence[str] | None = None,
+    pieces: Sequence[Sequence[Spans]] | None = None,
 ) -> Card:
+    """`pieces` has the frames of each demo that the policy learns from. None: all of them."""
+    demos = list(compress(demos, pieces)) if pieces else demos
     actions = np.concatenate([demo.columns[ACTION] for demo in demos])
     steps = np.concatenate([np.abs(np.diff(demo.columns[ACTION], axis=0)) for demo in demos])
     card = Card(

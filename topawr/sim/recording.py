@@ -15,6 +15,7 @@ from topawr.data.so_arm import JOINTS
 from topawr.hardware.recorder import features_of
 from topawr.sim import camera
 from topawr.sim.demonstrator import Demonstrator
+from topawr.sim.keyboard import KeyboardOperator
 from topawr.sim.person import HOME_SPREAD, Person
 from topawr.sim.sensors import Sensors, sensors_for
 from topawr.sim.tasks import Task
@@ -38,11 +39,13 @@ def record(
     seed: int,
     scene: str = "realistic",
     area: str = "usual",
+    operator: str = "leader",
 ) -> list[bool]:
     """One episode for each flaw. Returns which of them ended in success."""
     world = World(task, area)
     sensors = sensors_for(scene, world)
-    operator, spread = _OPERATORS[scene]
+    at_leader, spread = _OPERATORS[scene]
+    person = KeyboardOperator if operator == "keyboard" else at_leader
     sizes = dict.fromkeys(sensors.cameras, (camera.HEIGHT, camera.WIDTH))
     features = features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES})
     if area != "usual":  # LeRobot merges only datasets whose features are equal, and earlier ones have no note
@@ -57,7 +60,7 @@ def record(
             world.reset(rng, START_POSE + rng.uniform(-spread, spread, len(JOINTS)))
             room = rng.spawn(1)[0]
             sensors.reset(room, nudged=room.random() < _NUDGE_CHANCE)
-            frames, truth = _episode(world, sensors, operator(world, fps, rng), flaw, fps)
+            frames, truth = _episode(world, sensors, person(world, fps, rng), flaw, fps)
             writing.result()
             writing = background.submit(writer.add, frames)
             truths.append({"episode_index": index, "flaw": flaw} | truth)

@@ -23,3 +23,7 @@ def mask_of(spans: Iterable[Span], length: int) -> Mask:
     for first, stop in spans:
         mask[first:stop] = True
     return mask
+
+
+def frames_of(spans: Iterable[Span]) -> NDArray[np.int64]:
+    return np.concatenate([np.arange(first, stop) for first, stop in spans])

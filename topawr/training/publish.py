@@ -16,7 +16,7 @@ from topawr.support.errors import TopawrError, first_line
 from topawr.support.files import shown
 from topawr.training.data import Source
 from topawr.training.recipe import Recipe
-from topawr.training.record import label_settings
+from topawr.training.record import label_settings, used_episodes
 from topawr.training.run import Run
 
 _MEANINGS = {
@@ -60,9 +60,10 @@ def model_card(run: Run, recipe: Recipe, sources: list[Source]) -> str:
         base_model=parent if parent and not Path(parent).expanduser().exists() else None,
     )
     facts = []
-    for source, labels in zip(sources, label_settings(run.output_dir), strict=True):
+    folder = run.output_dir
+    for source, labels, used in zip(sources, label_settings(folder), used_episodes(folder, sources), strict=True):
         facts += [f"Dataset: {source.dataset.repo_id}{' (simulated)' if source.dataset.simulated else ''}"]
-        facts += [f"  Episodes: {len(source.usable)} used, {len(source.demos) - len(source.usable)} marked as bad"]
+        facts += [f"  Episodes: {used} used, {len(source.demos) - used} left out"]
         facts += [f"  Task: {task}" for task in list(dict.fromkeys(demo.episode.task for demo in source.demos))[:5]]
         facts += [f"  Reward: {labels['reward']}, model {Path(str(labels['model'])).name}"] if labels else []
     applied = (

@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from topawr.data.choose import Skipped, as_ranges
 from topawr.data.demos import Demo
-from topawr.labels.marks import Mark
-from topawr.support.arrays import Array, spans_of
+from topawr.support.arrays import Array, Spans, mask_of, spans_of
 from topawr.support.console import note
 from topawr.support.errors import TopawrError, first_line
 from topawr.support.files import read_checked, sha256_of, shown, write_checked, write_json, writing
 from topawr.support.yaml_text import as_values, read_yaml
 from topawr.training.data import Source, gather
 from topawr.training.first_weights import first_weights
+from topawr.training.lesson import Lesson
 from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe, save_recipe
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD_FILE, WEIGHTS_FILE = "data.json", "weights.npy"
 _LEFT_OUT = "It was not in the run when the run began."
 
@@ -36,8 +35,8 @@ class DatasetRecord:
     labels_sha256: str | None
     # One for each episode. Version 1 has none.
     digests: list[str]
-    # By episode: what was cut when the run began. Restored stretches and the rest are in the weights.
-    marks: dict[int, Mark]
+    # By episode: what the user had cut. Only versions 2 and 3 have any.
+    cuts: dict[int, Spans]
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,10 @@ class Record:
     held_out: list[int]
     # The recipe's section. Version 1 has none.
     weighting: dict[str, Any]
-    # The frames that action chunks skip, counted over all the episodes. Versions 1 and 2 have none.
-    skips: Mark
+    # The frames that action chunks skip, counted over all the episodes. Only version 3 has any.
+    skips: Spans
+    # For each of all the episodes. Before version 4, they are what the cuts leave.
+    pieces: list[list[Spans]] | None
     # Of all the episodes and the weights.
     digest: str
 
@@ -66,17 +67,16 @@ def stored_recipe(folder: Path, settings: Sequence[str] = ()) -> tuple[str, Reci
     return load_recipe(path, settings)
 
 
-def save_record(
-    folder: Path, recipe: Recipe, sources: list[Source], held_out: list[int], weights: Array, skips: NDArray[np.bool_]
-) -> None:
+def save_record(folder: Path, recipe: Recipe, sources: list[Source], lesson: Lesson) -> None:
     """The recipe comes last, since it is what makes the folder a run."""
+    weights = np.concatenate(lesson.weights)
     record = {
         "format_version": FORMAT_VERSION,
         "datasets": [_described(source) for source in sources],
-        "held_out": held_out,
+        "held_out": lesson.held_out,
         "weighting": asdict(recipe.weighting),
-        "skips": spans_of(skips),
-        "digest": _digest(sources, held_out, weights),
+        "pieces": lesson.pieces,
+        "digest": _digest(sources, lesson.held_out, weights),
     }
     with writing(folder, "Free some space, or set output_dir= to another disk."):
         _save_weights(folder, weights)
@@ -96,17 +96,15 @@ def keep_changes(folder: Path, recipe: Recipe) -> None:
 def gather_again(folder: Path, recipe: Recipe) -> tuple[list[Source], list[str]]:
     """As `gather`, but with the episodes that the run began with. Its labels are only named, and need not exist."""
     record = _read_record(folder)
-    sources, inputs = gather(replace(recipe.dataset, marks=False), labelled=False, resumed=True)
+    sources, inputs = gather(recipe.dataset, labelled=False, resumed=True)
     weighting = asdict(recipe.weighting)
     if len(sources) != len(record.datasets) or any(weighting.get(k, x) != x for k, x in record.weighting.items()):
         raise _cannot_resume(folder, f"The datasets or the weighting in {RECIPE_FILE} have changed")
     return [_as_begun(folder, source, own) for source, own in zip(sources, record.datasets, strict=True)], inputs
 
 
-def stored_weights(
-    folder: Path, recipe: Recipe, sources: list[Source], horizon: int, may_write: bool
-) -> tuple[Array, list[int]]:
-    """The weight of every frame, and the held-out episodes. A version 1 run gets its weights' file here."""
+def stored_lesson(folder: Path, recipe: Recipe, sources: list[Source], horizon: int, may_write: bool) -> Lesson:
+    """A version 1 run gets its weights' file here."""
     record, content = _read_record(folder), read_checked(folder / WEIGHTS_FILE)
     if content is not None:
         weights = np.load(io.BytesIO(content))
@@ -122,11 +120,29 @@ def stored_weights(
     if content is None and may_write:
         with writing(folder):
             _save_weights(folder, weights)
-    return weights, record.held_out
+    demos = [demo for source in sources for demo in source.demos]
+    ends = np.cumsum([demo.episode.length for demo in demos])[:-1]
+    pieces, skips = record.pieces or _between_cuts(record, demos), mask_of(record.skips, frames)
+    if len(pieces) != len(demos) or not all(map(_fits, pieces, demos)):
+        raise _cannot_resume(folder, f"The pieces in {folder / RECORD_FILE} do not fit the episodes")
+    return Lesson(demos, pieces, np.split(weights, ends), np.split(skips, ends), record.held_out)
 
 
-def stored_skips(folder: Path, frames: int) -> NDArray[np.bool_]:
-    return _read_record(folder).skips.cut_frames(frames)
+def _between_cuts(record: Record, demos: list[Demo]) -> list[list[Spans]]:
+    cuts = [dataset.cuts.get(index, ()) for dataset in record.datasets for index in dataset.episodes]
+    uncut = [~mask_of(spans, demo.episode.length) for spans, demo in zip(cuts, demos, strict=True)]
+    return [[(span,) for span in spans_of(frames)] for frames in uncut]
+
+
+def _fits(pieces: list[Spans], demo: Demo) -> bool:
+    return all(piece and all(0 <= first < stop <= demo.episode.length for first, stop in piece) for piece in pieces)
+
+
+def used_episodes(folder: Path, sources: list[Source]) -> list[int]:
+    """For each of a run's datasets: how many episodes it learns from, whole or in part."""
+    record = _read_record(folder)
+    pieces = iter(record.pieces or _between_cuts(record, [demo for source in sources for demo in source.demos]))
+    return [sum(bool(next(pieces)) for _ in dataset.episodes) for dataset in record.datasets]
 
 
 def label_settings(folder: Path) -> list[dict[str, Any] | None]:
@@ -145,19 +161,20 @@ def _read_record(folder: Path) -> Record:
                 None if own["labels"] is None else str(own["labels"]),
                 own["labels_sha256"],
                 list(own.get("digests", [])),
-                {int(index): _cut(spans) for index, spans in own.get("cuts", {}).items()},
+                {int(index): _spans(spans) for index, spans in own.get("cuts", {}).items()},
             )
             for own in content["datasets"]
         ]
         held_out, weighting = list(map(int, content["held_out"])), dict(content.get("weighting", {}))
-        skips = _cut(content["skips"] if version > 2 else [])
-        return Record(version, datasets, held_out, weighting, skips, content["digest"])
+        skips = _spans(content["skips"] if version == 3 else [])
+        pieces = [[_spans(piece) for piece in episode] for episode in content["pieces"]] if version > 3 else None
+        return Record(version, datasets, held_out, weighting, skips, pieces, content["digest"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise _cannot_resume(folder, f"{folder / RECORD_FILE} is missing or damaged ({first_line(error)})") from error
 
 
-def _cut(spans: list[list[int]]) -> Mark:
-    return Mark(cuts=tuple((int(first), int(stop)) for first, stop in spans))
+def _spans(spans: list[list[int]]) -> Spans:
+    return tuple((int(first), int(stop)) for first, stop in spans)
 
 
 def _as_begun(folder: Path, source: Source, record: DatasetRecord) -> Source:
@@ -171,7 +188,6 @@ def _as_begun(folder: Path, source: Source, record: DatasetRecord) -> Source:
     skipped = [*source.skipped, *(Skipped(index, _LEFT_OUT) for index in demos.keys() - set(record.episodes))]
     source = replace(
         source,
-        marks=record.marks,
         demos=[demos[x] for x in record.episodes],
         skipped=sorted(skipped, key=lambda x: x.episode),
     )
@@ -196,14 +212,9 @@ def _described(source: Source) -> dict[str, object]:
         "root": str(source.dataset.root.resolve()),
         "episodes": [demo.episode.index for demo in source.demos],
         "digests": [_episode_digest(demo) for demo in source.demos],
-        "cuts": {
-            demo.episode.index: spans_of(mark.cut_frames(demo.episode.length))
-            for demo, mark in zip(source.demos, source.demo_marks, strict=True)
-            if mark.is_bad or mark.cuts
-        },
         "labels": source.labels_path,
         "labels_sha256": source.label_file and _sha256(source.label_file),
-        "label_settings": source.labels and asdict(source.labels.settings),
+        "label_settings": asdict(labels.settings) if (labels := source.label_file and source.facts.labels) else None,
     }
 
 

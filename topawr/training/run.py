@@ -14,10 +14,6 @@ from lerobot.configs import PreTrainedConfig
 from lerobot.configs.default import DatasetConfig
 from lerobot.processor import rename_stats
 
-from topawr.assess.marked import marked_weights
-from topawr.assess.skips import skipped_frames
-from topawr.assess.weighting.advantage import Curve
-from topawr.assess.weighting.methods import effective_sample_size
 from topawr.data.demos import Demo
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
@@ -29,18 +25,18 @@ from topawr.training import policy as policies
 from topawr.training.checkpoints import TrainingState
 from topawr.training.chunks import policy_section
 from topawr.training.convert import lerobot_opens, policy_meta, private_copy
-from topawr.training.cuts import Piece, pieces
 from topawr.training.data import Source
 from topawr.training.environment import require_environment
 from topawr.training.features import cached_features, require_frozen
 from topawr.training.image_size import Size, chosen_size
 from topawr.training.integrity import AVERAGED, MODEL, fall_back_to_intact
 from topawr.training.kernels import faster
+from topawr.training.lesson import Part, new_lesson
 from topawr.training.loop import Split, fit
 from topawr.training.pipeline import pipeline_config
 from topawr.training.processors import make_processors, stored_statistics
 from topawr.training.recipe import Recipe
-from topawr.training.record import keep_changes, save_record, stored_skips, stored_weights
+from topawr.training.record import keep_changes, save_record, stored_lesson
 from topawr.training.relative import relative_step
 from topawr.training.runtime import gpu_settings
 from topawr.training.samples import Samples
@@ -66,7 +62,6 @@ def train_run(
     recipe: Recipe,
     sources: list[Source],
     inputs: list[str],
-    curves: list[Curve],
     accelerator: Accelerator,
     takes_over: Path | None = None,
 ) -> Run:
@@ -86,8 +81,14 @@ def train_run(
         policies.require_loss_weights(config)
     downloads = policies.downloads(config, None if start else backbone, bool(sources[0].demos[0].footage))
     note(f"Downloads: {f'{downloads}, unless cached' if downloads else 'none'}")
-    main, demos = sources[0].dataset, [demo for source in sources for demo in source.demos]
-    card = describe(main, sources[0].usable, recipe.rubric, recipe.dataset.units, recipe.dataset.joints)
+    if is_begun:
+        lesson = stored_lesson(folder, recipe, sources, policies.horizon(config), accelerator.is_main_process)
+    else:
+        lesson = new_lesson(sources, recipe, policies.horizon(config))
+    main, demos = sources[0].dataset, sources[0].demos
+    if not any(pieces := lesson.pieces[: len(demos)]):
+        raise TopawrError(f"No frame of {main.repo_id} is left to learn from.", "See why with `topawr review`.")
+    card = describe(main, demos, recipe.rubric, recipe.dataset.units, recipe.dataset.joints, pieces)
     card = replace(card, labels=sources[0].labels_path)
     views = list(card.views.values())
     size = chosen_size(config, recipe.image_size, views[0].shape[:2]) if views else None
@@ -100,31 +101,16 @@ def train_run(
     if pipeline.env and recipe.env_eval_freq:
         require_environment(pipeline)
 
-    marks = [mark for source in sources for mark in source.demo_marks]
-    if is_begun:
-        flat, held_out = stored_weights(folder, recipe, sources, policies.horizon(config), accelerator.is_main_process)
-        skips = stored_skips(folder, len(flat))
-    else:
-        flat = marked_weights(curves, marks, policies.horizon(config), recipe.weighting)
-        skips = skipped_frames(curves, marks, recipe.weighting)
-        usable = [n for n, demo in enumerate(demos) if not marks[n].cut_frames(demo.episode.length).all()]
-        held_out = [usable[place] for place in _held_out(len(usable), recipe)]
-    ends = np.cumsum([demo.episode.length for demo in demos])[:-1]
-    uncut = [
-        list(pieces(*each)) for each in zip(demos, np.split(flat, ends), np.split(skips, ends), marks, strict=True)
-    ]
-    kept = [piece for index, own in enumerate(uncut) if index not in held_out for piece in own]
-    split = partial(_split, config, inputs, size, recipe.frame_stride)
-    train = split(kept)
-    validation = split([piece.unweighted() for index in held_out for piece in uncut[index]]) if held_out else None
-    sample_size = effective_sample_size(train.weights)
+    parts, split = lesson.training(), partial(_split, config, inputs, size, recipe.frame_stride)
+    train, validation = split(parts), split(lesson.validation()) if lesson.held_out else None
+    sample_size = lesson.effective_sample_size
     announce_weights(recipe.weighting, policies.horizon(config), sample_size)
 
     torch.manual_seed(recipe.seed)
     policy = policies.build_policy(config, policy_meta(main, sources[0].demos), inputs, recipe.rename_map)
     if backbone and not start and not config.pretrained_path:
         policies.load_backbone(policy, backbone)
-    learned, trained = [piece.demo for piece in kept], start / MODEL if start else config.pretrained_path
+    learned, trained = [part.demo for part in parts], start / MODEL if start else config.pretrained_path
     relative = relative_step(recipe.relative_actions, config, learned, card, trained)
     stats = rename_stats(policy_statistics(learned, config, card, relative), recipe.rename_map)
     stats = (start and stored_statistics(start)) or stats
@@ -142,7 +128,7 @@ def train_run(
     _require_disk(folder, state.checkpoint_bytes, recipe)
     accelerator.wait_for_everyone()
     if accelerator.is_main_process and not is_begun:
-        save_record(folder, recipe, sources, held_out, flat, skips)
+        save_record(folder, recipe, sources, lesson)
         if takes_over:  # from now on it resumes like any other run
             state.save(card, accelerator)
             note(f"Continuing from step {state.step} in {shown(folder)}. {shown(takes_over)} stays as it is.")
@@ -175,21 +161,13 @@ def _dataset_config(source: Source) -> DatasetConfig:
     return DatasetConfig(dataset.repo_id, root=str(root.resolve()), video_backend="pyav")
 
 
-def _split(config: PreTrainedConfig, inputs: list[str], size: Size | None, stride: int, parts: list[Piece]) -> Split:
-    demos = [piece.demo for piece in parts]
+def _split(config: PreTrainedConfig, inputs: list[str], size: Size | None, stride: int, parts: list[Part]) -> Split:
+    demos = [part.demo for part in parts]
+    if not any((part.weights * _eligible(part.demo, config, stride)).any() for part in parts):
+        raise TopawrError("No frame has a weight above zero.", "Choose a milder weighting, or more episodes.")
     weights, skips = np.concatenate([x.weights for x in parts]), np.concatenate([x.skips for x in parts])
     eligible = np.concatenate([_eligible(demo, config, stride) for demo in demos])
-    if not (weights * eligible).any():
-        raise TopawrError("No frame has a weight above zero.", "Choose a milder weighting, or more episodes.")
     return Split(Samples(demos, policies.windows(config, inputs), size, skips), weights / weights.mean(), eligible)
-
-
-def _held_out(count: int, recipe: Recipe) -> list[int]:
-    """Whole episodes: neighbouring frames are near copies of each other."""
-    held = max(1, round(count * recipe.dataset.validation)) if recipe.dataset.validation else 0
-    if held >= count:
-        raise TopawrError(f"Holding out {held} of {count} episodes leaves none.", "Lower dataset.validation.")
-    return sorted(np.random.default_rng(recipe.seed).permutation(count)[:held].tolist())
 
 
 def _eligible(demo: Demo, config: PreTrainedConfig, stride: int) -> np.ndarray:

@@ -2,11 +2,12 @@
 
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.assess.signal import check_signal, means_nothing
+from topawr.assess.trust import trust_of
 from topawr.data.demos import STATE, Observation
 from topawr.labels.file import Labels, find_model_file, read_labels
 from topawr.labels.measurement import FINISHED, SURE
@@ -115,9 +116,10 @@ def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
             f"The fitted reward learned '{task}' from fewer than {_ENOUGH} episodes, so it cannot judge a trial.",
             f"Record more (30 or more are best), and relabel. {_YOURSELF}",
         )
-    demonstrations = [each for each in labels.measurements.values() if each.task == task]
-    signal = check_signal(demonstrations, labels.progress_from, fitted=True)
-    if own.confidence < SURE or means_nothing(labels, signal):
+    demonstrations = {index: each for index, each in labels.measurements.items() if each.task == task}
+    trust = trust_of([replace(labels, measurements=demonstrations)])
+    signal = trust.signal
+    if own.confidence < SURE or trust.means_nothing:
         raise TopawrError(
             f"The fitted reward has not learned '{task}' well enough to judge a trial.",
             f"Record more episodes that do the task in the same way, and relabel. {_YOURSELF}",

@@ -1,39 +1,55 @@
 """An episode's findings, marks and notes, in the form in which the report and the review page draw them."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from topawr.labels.findings import CAMERA_FAULTS, Finding
-from topawr.labels.marks import Mark
-from topawr.labels.measurement import Measurement
-from topawr.support.arrays import Spans
+from topawr.assess.assessment import Assessed
+from topawr.assess.flaws.idle import IDLE
+from topawr.assess.pieces import KEPT
+from topawr.labels.findings import Finding
+from topawr.labels.measurement import UNSURE, Measurement
+from topawr.support.arrays import Spans, spans_of
+from topawr.ui import charts
 
-_LEFT_OUT = "Training on this camera leaves the episode out, unless you cut this, dismiss it or call the episode good."
+_LEFT_OUT = "Training leaves this out, unless you dismiss it."
 
 
-def annotations(findings: Iterable[Finding], mark: Mark, fps: float) -> dict[str, Any]:
+def annotations(episode: Assessed) -> dict[str, Any]:
     """Times are in seconds."""
+    mark, fps = episode.take.mark, episode.take.fps
 
-    def seconds(spans: Spans) -> list[list[float]]:
-        return [[round(first / fps, 3), round(stop / fps, 3)] for first, stop in spans]
-
-    def effect(finding: Finding) -> str:
-        start, end = (round(second * fps) for second in finding.seconds or (0, 0))
-        is_cut = finding.seconds and any(first <= start and end <= stop for first, stop in mark.cuts)
-        return _LEFT_OUT if finding.kind in CAMERA_FAULTS and not (mark.verdict or is_cut) else ""
+    def described(finding: Finding) -> dict[str, Any]:
+        effect = _LEFT_OUT if finding in episode.removing else ""
+        return asdict(finding) | {"dismissed": mark.dismisses(finding), "effect": effect}
 
     return {
-        "findings": [
-            asdict(finding) | {"dismissed": mark.dismisses(finding), "effect": effect(finding)} for finding in findings
-        ],
+        "findings": [described(finding) for finding in episode.findings],
         "verdict": mark.verdict,
-        "cuts": seconds(mark.cuts),
-        "restored": seconds(mark.restored),
+        "outcome": episode.outcome,
+        "cuts": in_seconds(mark.cuts, fps),
+        "restored": in_seconds(mark.restored, fps),
     }
 
 
-def notes_of(measurement: Measurement, fps: float) -> dict[str, list[tuple[float | None, str]]]:
+def drawn(episode: Assessed, points: int) -> dict[str, Any]:
+    """Its curves, with so many points at most, and the stretches that are drawn over them."""
+    take = episode.take
+    has_progress = take.curve and take.curve.weight is None
+    return {
+        "progress": charts.thinned(take.curve.progress, points) if take.curve and has_progress else [],
+        "weight": charts.thinned(episode.weights, points),
+        "kept": in_seconds(spans_of(episode.reasons == KEPT), take.fps),
+        "idle": in_seconds(spans_of(episode.reasons == IDLE.reason), take.fps),
+        "unsure": take.notes.get(UNSURE, []),
+        "notes": _notes(take.measurement, take.fps) if take.measurement else {},
+    }
+
+
+def in_seconds(spans: Spans, fps: float) -> list[list[float]]:
+    return [[round(first / fps, 3), round(stop / fps, 3)] for first, stop in spans]
+
+
+def _notes(measurement: Measurement, fps: float) -> dict[str, list[tuple[float | None, str]]]:
     """By heading: lines of text, each with the second that it is about."""
     notes, seconds = measurement.notes, (measurement.anchors / fps).round(2).tolist()
     steps = []

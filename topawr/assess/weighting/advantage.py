@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from topawr.support.arrays import Array
 
-# The first and last frame of each.
-type Stretches = Sequence[Sequence[int]]
-
 # An episode's own clock may differ from the controls' mean by about this share.
 CLOCK_DOUBT = 0.5
 
@@ -32,19 +29,6 @@ class Curve:
     outcome: float | None = None
     # Another program's weights, given in place of progress.
     weight: Array | None = None
-    # Frames a second, and the stretches in which the arm is still.
-    fps: float = 30.0
-    still: Stretches = ()
-    # Only in a rollout: the frames in which a person had taken over.
-    intervening: NDArray[np.bool_] | None = None
-    # The frames at which the gripper closes in a grasp that is then tried again.
-    misses: Sequence[int] = ()
-    # The stretches in which the gripper holds something, from when it begins to close.
-    grasps: Stretches = ()
-    # The stretches in which the arm goes away and comes back to the same pose.
-    detours: Stretches = ()
-    # Only in training: the detours, and the pauses, that end in the pose in which they began.
-    loops: Stretches = ()
 
     @property
     def earned(self) -> Array:

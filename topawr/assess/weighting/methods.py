@@ -4,17 +4,15 @@ A is the chunk advantage, p the progress, and H the horizon: the policy's action
 Chunks are compared only within their task: the same good work is a smaller share of a longer task.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from topawr.assess.weighting.advantage import CLOCK_DOUBT, Curve, chunk_advantage, climbs, reliability
-from topawr.assess.weighting.groups import by_episode, by_group, by_task
+from topawr.assess.weighting.advantage import CLOCK_DOUBT, Curve, chunk_advantage, reliability
+from topawr.assess.weighting.groups import by_group, by_task
 from topawr.assess.weighting.outcomes import respect_outcomes
-from topawr.assess.weighting.prune import Evidence, evidence, prune_task
-from topawr.assess.weighting.rollouts import weigh_rollouts
 from topawr.support.arrays import Array
 from topawr.support.errors import TopawrError, unknown_choice
 
@@ -23,8 +21,8 @@ _STAGES, _STAGE_FLOOR = 10, 0.35
 _TEMPERATURES = (0.05, 100.0)
 _PAPER_PREFIXES = 15
 # A task with fewer episodes cannot show by itself whether the reward is noise.
-_FEW_EPISODES = 5
-AUTO = "auto"
+FEW_EPISODES = 5
+AUTO, PRUNE = "auto", "prune"
 # From this effective sample size, weights change too little to expect a gain.
 NEARLY_EQUAL = 0.9
 
@@ -61,7 +59,7 @@ class Weighting:
         """With a method in place of "auto"."""
         if self.method != AUTO:
             return self
-        return replace(self, method="prune" if self == Weighting(apply=self.apply, keep=self.keep) else "awr")
+        return replace(self, method=PRUNE if self == Weighting(apply=self.apply, keep=self.keep) else "awr")
 
 
 def advantages(curves: Sequence[Curve], horizon: int) -> Array:
@@ -70,24 +68,11 @@ def advantages(curves: Sequence[Curve], horizon: int) -> Array:
 
 
 def prune(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
-    """w = 1, except for idling, detours, work that is later undone, missed grasps and failed episodes."""
-    trust = _trust_by_task(curves)
-    return by_task(curves, lambda own: prune_task(own, trust(own)))
+    """w = 1. This method acts by removing frames: see `assess.flaws`.
 
-
-def evidence_by_task(curves: Mapping[int, Curve]) -> Iterator[tuple[dict[int, Evidence], float]]:
-    """For each task: what `prune` holds against each of its episodes, and how far it trusts that."""
-    trust = _trust_by_task(list(curves.values()))
-    for task in dict.fromkeys(curve.task for curve in curves.values()):
-        indices = [index for index, curve in curves.items() if curve.task == task]
-        own = [curves[index] for index in indices]
-        yield dict(zip(indices, evidence(own), strict=True)), trust(own)
-
-
-def _trust_by_task(curves: Sequence[Curve]) -> Callable[[Sequence[Curve]], float]:
-    """How far `prune` believes the curves of one task among these."""
-    overall = cache(lambda: climbs(curves))
-    return lambda own: climbs(own) if len(own) >= _FEW_EPISODES else overall()
+    Speed is no evidence: slow or unusual good work covers states that 50 episodes otherwise lack.
+    """
+    return uniform(curves, horizon, options)
 
 
 def awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
@@ -99,7 +84,7 @@ def awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
     overall = cache(lambda: reliability(curves, horizon))
 
     def weigh(own: Sequence[Curve]) -> Array:
-        return _awr(own, horizon, options, reliability(own, horizon) if len(own) >= _FEW_EPISODES else overall())
+        return _awr(own, horizon, options, reliability(own, horizon) if len(own) >= FEW_EPISODES else overall())
 
     return by_task(curves, weigh)
 
@@ -175,7 +160,7 @@ def _for_each_task(method: Method) -> Method:
 
 
 METHODS: dict[str, Method] = {
-    "prune": prune,
+    PRUNE: prune,
     "awr": awr,
     "awr_binned": _for_each_task(awr_binned),
     "filter": _for_each_task(best_chunks),
@@ -219,11 +204,9 @@ def _weights(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array
         given = [curve.weight for curve in own if curve.weight is not None]
         return np.concatenate(given) if given else method(own, horizon, options)
 
-    weights = respect_outcomes(by_group(curves, [curve.weight is None for curve in curves], weigh), curves)
-    if method is not prune:
-        return weights
-    parts = dict(zip(map(id, curves), by_episode(weights, curves), strict=True))
-    return by_task(curves, lambda own: weigh_rollouts(np.concatenate([parts[id(x)] for x in own]), own, horizon))
+    if method is prune and all(curve.weight is None for curve in curves):  # it has removed the failures
+        return weigh(curves)
+    return respect_outcomes(by_group(curves, [curve.weight is None for curve in curves], weigh), curves)
 
 
 def effective_sample_size(weights: Array) -> float:

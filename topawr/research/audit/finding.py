@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from topawr.assess.assessment import assess
 from topawr.assess.curves import curves_of
-from topawr.assess.detection import Detection, detect
+from topawr.assess.detection import Detection, detection_of
+from topawr.assess.facts import stored_facts
 from topawr.assess.signal import Signal, control_curves, gains_of, leads_of, signal_of
 from topawr.assess.success import roc_auc, success_scores
 from topawr.data.choose import Skipped
 from topawr.data.dataset import Dataset
 from topawr.labels.file import Labels
+from topawr.labels.match import Labelled
+from topawr.labels.outcomes import Outcomes
 from topawr.labels.readings import REAL, reading, voc
 from topawr.research.audit import wording
 from topawr.research.audit.metrics import Mean, kendall_tau_a, mean_of
@@ -81,6 +85,9 @@ def finding(
     errors = [100 * np.abs(x - truth[index]).mean() for index, x in dense.items() if len(x) == len(truth[index])]
     seconds = [m.notes["seconds"] for m in measurements if "seconds" in m.notes]
     shown = repr([(m.fingerprint, m.anchors.tolist()) for m in measurements])
+    facts = stored_facts(dataset.episodes, Labelled(path, labels, labels.measurements)).with_outcomes(
+        Outcomes(outcomes)
+    )
     return Finding(
         dataset=dataset.repo_id,
         simulated=dataset.simulated,
@@ -103,7 +110,7 @@ def finding(
         seconds=float(np.mean(seconds)) if seconds else None,
         wordings=wording.wording_metrics(_scored(labels, outcomes)),
         wordings_by=wordings_by,
-        detection=detect(labels, outcomes, {episode.index: episode.fps for episode in dataset.episodes}),
+        detection=detection_of(assess(facts), labels),
     )
 
 

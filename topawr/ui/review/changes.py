@@ -40,7 +40,7 @@ class SetDismissed(_Change):
     dismissed: bool
 
     def apply(self, view: View, mark: Mark) -> Mark:
-        if self.finding not in view.findings.get(self.episode, ()):
+        if self.finding not in view.findings(self.episode):
             raise TopawrError("The episode no longer has that finding.", "Look at its findings again.")
         return mark.with_finding(self.finding, self.dismissed)
 

@@ -4,16 +4,19 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from topawr.assess.facts import read_facts, stored_facts
 from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.episode import Episode
-from topawr.labels.file import Labels, find_labels, read_labels
+from topawr.data.outcomes import Given
+from topawr.labels.file import find_labels, read_labels
 from topawr.labels.findings import findings_path
 from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.labels.marks_file import MarksFile
-from topawr.labels.match import match
-from topawr.labels.measurement import Measurement
+from topawr.labels.match import Labelled, match
+from topawr.labels.outcomes import stated_outcomes
 from topawr.support.errors import TopawrError
 from topawr.ui.review.view import View
 
@@ -21,18 +24,21 @@ type Stamp = tuple[object, ...]
 
 
 class Session:
-    def __init__(self, dataset: Dataset, named_labels: str | Path | None) -> None:
-        self._named_labels, self._lock = named_labels, threading.RLock()
+    def __init__(self, dataset: Dataset, named_labels: str | Path | None, outcomes: Given | None = None) -> None:
+        self._named_labels, self._outcomes, self._lock = named_labels, outcomes, threading.RLock()
         self._load(dataset)
 
     def _load(self, dataset: Dataset) -> None:
         stamp, label_file = self._stamp_of(dataset), find_labels(dataset, self._named_labels)
-        labels = read_labels(label_file) if label_file else None
-        self._view = View(dataset, label_file, labels, _by_number(labels, dataset) if labels else {})
+        labelled = _by_number(label_file, dataset) if label_file else None
+        facts = stored_facts(dataset.episodes, labelled)
+        if self._outcomes or (labelled and labelled.labels.outcomes_file):
+            facts = facts.with_outcomes(stated_outcomes(dataset, self._outcomes, labelled))
+        self._view = View(dataset, labelled, facts)
         self.marks_file = MarksFile(dataset, label_file)
         self._marks = self.marks_file.read()
         self._marks_stamp: Stamp | None = None
-        self._stamp, self._is_read, self._is_renumbered = stamp, False, False
+        self._stamp, self._is_read, self._is_corrected = stamp, False, False
         # The episodes that were marked before all were read.
         self._hasty: set[int] = set()
 
@@ -44,7 +50,7 @@ class Session:
                 self._load(open_dataset(dataset.repo_id, dataset.root))
             if (stamp := _stamp(self.marks_file.path)) != self._marks_stamp:
                 self._marks, self._marks_stamp = self.marks_file.read(), stamp
-            version = hashlib.sha256(repr((self._stamp, self._marks, self._is_renumbered)).encode()).hexdigest()[:12]
+            version = hashlib.sha256(repr((self._stamp, self._marks, self._is_corrected)).encode()).hexdigest()[:12]
             return self._view, self._marks, version
 
     def change(self, dataset: str, episode: int, edit: Callable[[View, Mark], Mark]) -> tuple[Mark, Mark]:
@@ -77,18 +83,20 @@ class Session:
             if self._is_read:
                 return
         view.dataset.fetch(episode.data for episode in view.dataset.episodes)
-        now = dict(view.now)
+        labelled, now = view.labelled, dict(view.labelled.measurements if view.labelled else {})
         for episode in view.dataset.episodes:
             marks_file.read_ahead(episode)
-            if view.labels and _has_video(episode, view.labels.settings.camera):  # none is downloaded for this
+            if labelled and _has_video(episode, labelled.labels.settings.camera):  # none is downloaded for this
                 now.pop(episode.index, None)
-                now |= match(view.labels, [episode]).measurements
+                now |= match(labelled.labels, [episode]).measurements
             yield
-        is_same = now.keys() == view.now.keys() and all(now[index] is view.now[index] for index in now)
-        matched = view if is_same else View(view.dataset, view.label_file, view.labels, dict(sorted(now.items())))
+        labelled = labelled and replace(labelled, measurements=dict(sorted(now.items())))
+        facts = read_facts(view.dataset, view.dataset.episodes, labelled, self._outcomes)
+        is_same = list(map(vars, facts.takes)) == list(map(vars, view.facts.takes))
+        corrected = view if is_same else View(view.dataset, labelled, facts)
         with self._lock:
             if self._view is view:
-                self._view, self._is_read, self._is_renumbered = matched, True, not is_same
+                self._view, self._is_read, self._is_corrected = corrected, True, not is_same
                 if self._hasty:
                     marks_file.change(lambda marks: {index: marks[index] for index in self._hasty & marks.keys()})
 
@@ -99,10 +107,13 @@ class Session:
         )
 
 
-def _by_number(labels: Labels, dataset: Dataset) -> dict[int, Measurement]:
+def _by_number(path: Path, dataset: Dataset) -> Labelled:
     """A first guess, which is right unless the dataset was edited after it was labelled."""
+    labels = read_labels(path)
     pairs = ((episode, labels.measurements.get(episode.index)) for episode in dataset.episodes)
-    return {episode.index: own for episode, own in pairs if own and own.length == episode.length}
+    return Labelled(
+        path, labels, {episode.index: each for episode, each in pairs if each and each.length == episode.length}
+    )
 
 
 def _has_video(episode: Episode, camera: str) -> bool:

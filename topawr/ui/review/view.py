@@ -1,133 +1,107 @@
 """A dataset with its labels and findings, and what the page shows of them for the marks of the moment."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from topawr.assess.curves import curves_of
-from topawr.assess.findings import findings_of
-from topawr.assess.marked import marked_weights
-from topawr.assess.signal import curves_to_weigh, signal_of
-from topawr.assess.weighting.advantage import Curve
-from topawr.assess.weighting.groups import by_episode
-from topawr.assess.weighting.methods import Weighting
+from topawr.assess.assessment import Assessed, Assessment, assess
+from topawr.assess.curves import curves_together
+from topawr.assess.facts import Facts
 from topawr.data.choose import as_ranges, colour_cameras, short_name
 from topawr.data.dataset import Dataset
 from topawr.data.demos import ACTION, feature_names, read_columns
 from topawr.data.episode import Episode
 from topawr.data.interventions import interventions
 from topawr.data.joints import joint_features
-from topawr.labels.file import Labels
 from topawr.labels.findings import Finding
-from topawr.labels.marks import NO_MARK, Mark, Marks
-from topawr.labels.measurement import GIVEN_WEIGHT, UNSURE, Measurement
-from topawr.support.arrays import Array, spans_of
+from topawr.labels.marks import Marks
+from topawr.labels.match import Labelled
+from topawr.labels.measurement import UNSURE
+from topawr.support.arrays import spans_of
 from topawr.support.errors import EpisodeError
 from topawr.ui import charts
-from topawr.ui.annotations import annotations, notes_of
+from topawr.ui.annotations import annotations, drawn, in_seconds
 
 _POINTS = 600
 
 
 class View:
-    def __init__(
-        self, dataset: Dataset, label_file: Path | None, labels: Labels | None, now: Mapping[int, Measurement]
-    ) -> None:
-        """`now` has the labels' measurements by the numbers that their episodes have now."""
-        self.dataset, self.label_file, self.labels, self.now = dataset, label_file, labels, now
+    def __init__(self, dataset: Dataset, labelled: Labelled | None, facts: Facts) -> None:
+        self.dataset, self.labelled, self.facts = dataset, labelled, facts
+        self.label_file = labelled.path if labelled else None
         self.episodes = {episode.index: episode for episode in dataset.episodes}
         self.cameras = colour_cameras(dataset)
         # A page that was left open must not mark another dataset, or this one after a renumbering.
         content = dataset.root.resolve(), [(episode.index, episode.length) for episode in dataset.episodes]
         self.name = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
-        self.findings: dict[int, list[Finding]] = defaultdict(list)
-        self._curves: dict[int, Curve] = {}
-        self._weighed: tuple[Marks, dict[int, Array]] | None = None
-        if labels and label_file:
-            self._signal = signal_of(labels)
-            curves = {id(labels.measurements[index]): curve for index, curve in curves_of(labels).items()}
-            self._curves = {i: replace(curves[id(each)], fps=self.episodes[i].fps) for i, each in now.items()}
-            for finding in findings_of(label_file, labels, now):
-                self.findings[finding.episode].append(finding)
+        self._latest: tuple[Marks, Assessment] | None = None
+
+    def assessment(self, marks: Marks) -> Assessment:
+        if not ((latest := self._latest) and latest[0] == marks):
+            latest = self._latest = marks, assess(replace(self.facts, marks=marks))
+        return latest[1]
+
+    def findings(self, index: int) -> list[Finding]:
+        """As the page was last told them."""
+        return (self._latest[1] if self._latest else self.assessment({})).episodes[index].findings
 
     def overview(self, marks: Marks) -> dict[str, Any]:
-        weights = self._weights(marks)
+        assessment = self.assessment(marks)
         return {
             "dataset": self.name,
             "title": self.dataset.repo_id,
             "simulated": self.dataset.simulated,
             "cameras": [short_name(camera) for camera in self.cameras],
-            "notices": self._notices(),
-            "episodes": [self._row(each, marks.get(i, NO_MARK), weights[i]) for i, each in self.episodes.items()],
+            "notices": self._notices(assessment),
+            "episodes": [self._row(self.episodes[index], each) for index, each in assessment.episodes.items()],
         }
 
     def detail(self, episode: Episode, marks: Marks) -> dict[str, Any]:
-        measurement, progress = self.now.get(episode.index), self._progress(episode)
+        curves = drawn(self.assessment(marks).episodes[episode.index], _POINTS)
         return {
             "episode": episode.index,
             "fps": episode.fps,
-            "progress": [] if progress is None else charts.thinned(progress, _POINTS),
-            "weight": charts.thinned(self._weights(marks)[episode.index], _POINTS),
-            "unsure": measurement.notes.get(UNSURE, []) if measurement else [],
-            "notes": notes_of(measurement, episode.fps) if measurement else {},
             "fault": episode.fault and episode.fault.one_line,
-        }
-
-    def _progress(self, episode: Episode) -> Array | None:
-        has_progress = self.labels and self.labels.progress_from != GIVEN_WEIGHT and episode.index in self._curves
-        return self._curves[episode.index].progress if has_progress else None
+        } | curves
 
     @cached_property
     def _sparklines(self) -> dict[int, str]:
-        curves = {index: self._progress(episode) for index, episode in self.episodes.items()}
-        return {index: charts.sparkline(curve) for index, curve in curves.items() if curve is not None}
+        if not self.labelled:
+            return {}
+        curves = curves_together([self.labelled.labels])
+        now = {index: curves[measurement] for index, measurement in self.labelled.measurements.items()}
+        return {index: charts.sparkline(curve.progress) for index, curve in now.items() if curve.weight is None}
 
-    def _weights(self, marks: Marks) -> dict[int, Array]:
-        """An episode without labels has those of plain behaviour cloning."""
-        if (last := self._weighed) and last[0] == marks:
-            return last[1]
-        unlabelled = ((i, max(1, each.length)) for i, each in self.episodes.items() if i not in self._curves)
-        weights = {i: np.where(marks.get(i, NO_MARK).cut_frames(length), 0.0, 1.0) for i, length in unlabelled}
-        if self.labels and self._curves:
-            curves = curves_to_weigh(list(self._curves.values()), self.labels, self._signal)
-            own = [marks.get(index, NO_MARK) for index in self._curves]
-            flat = marked_weights(curves, own, self.labels.horizon, Weighting())
-            weights |= zip(self._curves, by_episode(flat, curves), strict=True)
-        self._weighed = marks, weights
-        return weights
-
-    def _row(self, episode: Episode, mark: Mark, weights: Array) -> dict[str, Any]:
+    def _row(self, episode: Episode, assessed: Assessed) -> dict[str, Any]:
         return {
             "episode": episode.index,
             "task": episode.task,
             "seconds": round(max(1, episode.length - 1) / episode.fps, 3),
             "spark": self._sparklines.get(episode.index, ""),
-            "mean_weight": round(float(weights.mean()), 3),
-            "need": round(self._need(episode, mark), 3),
-            **annotations(self.findings.get(episode.index, ()), mark, episode.fps),
+            "mean_weight": round(float(assessed.weights.mean()), 3),
+            "need": round(self._need(episode, assessed), 3),
+            **annotations(assessed),
         }
 
-    def _need(self, episode: Episode, mark: Mark) -> float:
-        """How much a look is needed. From 1 on, there is a finding that the user has not dealt with.
+    def _need(self, episode: Episode, assessed: Assessed) -> float:
+        """How much a look is needed. From 1 on, there is a finding or a doubt that the user has not dealt with.
 
         Below 1, it is the share of the episode that is idle, which needs no decision, or of which the reward is unsure.
         With a verdict it is −1.
         """
-        if mark.verdict:
+        take = assessed.take
+        if take.mark.verdict:
             return -1
-        seconds, cut = max(1, episode.length) / episode.fps, mark.cut_frames(episode.length)
-        need = 2.0 if episode.fault or episode.length < 2 else 0.0
-        lesser = list(self.now[episode.index].notes.get(UNSURE, ()) if episode.index in self.now else ())
-        for finding in self.findings.get(episode.index, ()):
+        seconds, cut = take.length / take.fps, take.mark.cut_frames(take.length)
+        need = 2.0 if episode.fault or episode.length < 2 or assessed.outcome == "in doubt" else 0.0
+        lesser = list(take.notes.get(UNSURE, ()))
+        for finding in assessed.standing:
             start, end = finding.seconds or (0, seconds)
-            if mark.dismisses(finding) or cut[round(start * episode.fps) : round(end * episode.fps)].all():
+            if cut[take.frames(start) : take.frames(end)].all():
                 continue
             if finding.kind == "idle":
                 lesser.append((start, end))
@@ -135,11 +109,12 @@ class View:
                 need += 1 + (end - start) / seconds
         return need + min(0.99, sum(end - start for start, end in lesser) / seconds)
 
-    def _notices(self) -> list[str]:
-        if self.labels is None:
+    def _notices(self, assessment: Assessment) -> list[str]:
+        if not (self.labelled and assessment.trust):
             return ["There are no labels yet. You can watch and mark now. For progress and findings: topawr relabel"]
-        notices = [] if self._signal.verdict == "follows_task" else [f"{self._signal.meaning} {self._signal.advice}"]
-        if unlabelled := self.episodes.keys() - self.now.keys():
+        signal = assessment.trust.signal
+        notices = [] if signal.verdict == "follows_task" else [f"{signal.meaning} {signal.advice}"]
+        if unlabelled := self.episodes.keys() - self.labelled.measurements.keys():
             notices.append(f"Episodes {as_ranges(unlabelled)} have no labels. To train on them, run topawr relabel.")
         return notices
 
@@ -151,8 +126,7 @@ class View:
             found["joints"] = self._joints(episode)
         with suppress(EpisodeError):
             if (taken := interventions(self.dataset, episode)) is not None:
-                spans = spans_of(taken)
-                found["take_overs"] = [[first / episode.fps, stop / episode.fps] for first, stop in spans]
+                found["take_overs"] = in_seconds(spans_of(taken), episode.fps)
         return found
 
     def _joints(self, episode: Episode) -> list[dict[str, Any]]:
