@@ -1,5 +1,7 @@
 """Stops, detours and grasps, from made-up joints and from real ones."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -23,7 +25,8 @@ def motions(tmp_path):
         every = iter(np.column_stack(np.broadcast_arrays(*joints)) for joints in episodes)
 
         def columns(length):
-            return dict.fromkeys((ACTION, STATE), list(next(every)))
+            rows = list(next(every))
+            return {ACTION: rows, STATE: rows}
 
         still = [np.zeros(len(joints[0])) for joints in episodes]
         root = write_pushing(tmp_path / "set", still, squares, more=columns, features={ACTION: NAMES, STATE: NAMES})
@@ -103,10 +106,7 @@ def test_in_real_recordings_no_join_is_faster_than_what_was_demonstrated(shared,
     fastest = np.concatenate([np.abs(np.diff(x, axis=0)) for x in values.values()]).max(axis=0)
     for index, each in assess(read_facts(dataset, episodes, None)).episodes.items():
         (piece,) = each.pieces
-        joins += [
-            values[index][after[0]] - values[index][before[1] - 1]
-            for before, after in zip(piece, piece[1:], strict=False)
-        ]
+        joins += [values[index][after[0]] - values[index][before[1] - 1] for before, after in pairwise(piece)]
         kept += len(frames_of(piece))
     assert (len(joins) > 10, kept > 0.8 * len(every)) == (True, True)
     assert (np.abs(joins) <= np.maximum(fastest, 0.01 * np.ptp(every, axis=0))).all()

@@ -36,7 +36,8 @@ def record(
       topawr sim record --task pick_cube --episodes 50 --out cubes
     """
     flags = shared.flags(locals())
-    shared.run(lambda: topawr.sim_record(**flags | {"mix": _shares(mix)}), json)
+    del flags["mix"]
+    shared.run(lambda: topawr.sim_record(**flags, mix=_shares(mix)), json)
 
 
 @app.command()
