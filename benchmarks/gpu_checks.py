@@ -41,7 +41,7 @@ def _losses(data: Path, *settings: str) -> np.ndarray:
 def precisions(data: Path, device: str) -> tuple[bool, str]:
     """The first step's loss, before rounding has changed any weight. This policy draws no random numbers."""
     exact = _losses(data, "device=cpu")[0]
-    kinds = [f"mixed_precision={each}" for each in ("no", "bf16", *(["fp16"] if device != "cpu" else []))]
+    kinds = [f"mixed_precision={precision}" for precision in ("no", "bf16", *(["fp16"] if device != "cpu" else []))]
     kinds.append("policy.optimizer_lr_backbone=0 cache_features=true")
     gaps = {kind: abs(_losses(data, f"device={device}", *kind.split())[0] / exact - 1) for kind in kinds}
     return max(gaps.values()) < 0.03, "the loss differs by " + ", ".join(f"{x:.2%} with {k}" for k, x in gaps.items())
@@ -56,7 +56,7 @@ def resuming(data: Path, device: str) -> tuple[bool, str]:
     gap = abs(result.runs[0].loss / whole[-1] - 1)
     dataset = open_dataset(str(data))
     (demo,), _ = load_demos(dataset, dataset.episodes[:1], [STATE, *dataset.cameras])
-    seen = {STATE: demo.columns[STATE][0]} | {camera: each.read([0])[0] for camera, each in demo.footage.items()}
+    seen = {STATE: demo.columns[STATE][0]} | {camera: video.read([0])[0] for camera, video in demo.footage.items()}
     plans = [Checkpoint(result.checkpoint, torch.device(x)).plan({0: [seen]}, "")[0] for x in ("cpu", device)]
     degrees = np.abs(np.subtract(*plans)).max()
     return gap < 0.01 and degrees < 1, f"the last loss differs by {gap:.3%}, and the plans by {degrees:.3f} degrees"

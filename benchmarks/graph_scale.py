@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from topawr.rewards.fitting import Track
-from topawr.rewards.graph import GraphReward
+from topawr.rewards.published.graph import GraphReward
 
 # 20 seconds at 4 nodes a second.
 NODES = 80
@@ -30,7 +30,7 @@ if __name__ == "__main__":
             for n in range(episodes)
         ]
         started = time.perf_counter()
-        model = GraphReward().fit(tracks, {}, {}, 0)
+        model = GraphReward().learn(tracks, {}, {}, 0)
         for track in tracks:
             model.measure(track)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

@@ -15,8 +15,9 @@ import typer
 import topawr
 from topawr.assess.curves import progress_curves
 from topawr.data.dataset import open_dataset
-from topawr.rewards import compass, topreward
+from topawr.rewards import topreward
 from topawr.rewards.method import Extras, Video
+from topawr.rewards.published import compass
 from topawr.rewards.sampling import watch
 from topawr.sim import camera
 from topawr.sim.tasks import TASKS

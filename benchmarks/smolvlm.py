@@ -14,8 +14,8 @@ import typer
 from topawr.data.video import scan_file
 from topawr.labels.readings import reading
 from topawr.rewards.method import Extras
+from topawr.rewards.models import Models, Options
 from topawr.rewards.registry import find_scorer
-from topawr.rewards.scorer import Models, Options
 
 VARIANTS = {
     "512 px, float32": {},
@@ -39,12 +39,12 @@ def main(video: Path, task: str = typer.Option(), start: float = 0, seconds: flo
         if "dynamic" in name:
             torch.ao.quantization.quantize_dynamic(model.model, {torch.nn.Linear}, inplace=True)
         started = time.perf_counter()
-        watched = scorer.watch(footage, task)
-        margin = reading(scorer.method.measure(watched, Extras(), lambda share: None), "margin")
-        each = (time.perf_counter() - started) / len(margin)
+        watched = scorer.watch_file(footage, task)
+        margin = reading(scorer.measure_video(watched, Extras(), lambda share: None), "margin")
+        took = (time.perf_counter() - started) / len(margin)
         exact = margin if exact is None else exact
         print(
-            f"{name}: {each:.2f} s a frame, {len(set(watched.order))} of {len(margin)} encoded; the margins move by "
+            f"{name}: {took:.2f} s a frame, {len(set(watched.order))} of {len(margin)} encoded; the margins move by "
             f"{np.abs(margin - exact).mean():.3f} nats, their steps by {np.abs(np.diff(margin - exact)).mean():.3f}; "
             f"they span {np.ptp(margin):.2f}, in steps of {np.abs(np.diff(margin)).mean():.3f}",
             flush=True,

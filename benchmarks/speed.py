@@ -46,7 +46,7 @@ def seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[str, fl
             if torch.accelerator.is_available():
                 torch.accelerator.synchronize()
             times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(own[1:]) for name, own in times.items()}
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
 def make_engine(shape: str, device: str) -> Engine:

@@ -67,8 +67,8 @@ def _ours(model: Path, root: Path, device: str) -> tuple[float, float]:
     """From the file to the measurement, with no warm-up and no overlap with another episode."""
     from topawr.data.dataset import open_dataset
     from topawr.rewards.method import Extras
+    from topawr.rewards.models import Models, Options
     from topawr.rewards.registry import find_scorer
-    from topawr.rewards.scorer import Models, Options
 
     scorer, (episode,) = (
         find_scorer("topreward", Models(Options(model, device=device))),
@@ -76,7 +76,7 @@ def _ours(model: Path, root: Path, device: str) -> tuple[float, float]:
     )
     assert scorer.vlm
     started = time.perf_counter()
-    scorer.method.measure(scorer.watch(episode.footage(footage.CAMERA), episode.task), Extras(), lambda share: None)
+    scorer.measure_video(scorer.watch_file(episode.footage(footage.CAMERA), episode.task), Extras(), lambda share: None)
     return time.perf_counter() - started, footage.peak_gigabytes()
 
 

@@ -59,10 +59,10 @@ def main(out: Path = Path("outputs/tuning"), data: Path = DATASETS, studies: str
     out.mkdir(parents=True, exist_ok=True)
     os.chdir(out)
     for name in studies.split(","):
-        own, options = recording(name, data)
-        results = {penalty: tuned(own, penalty, **options) for penalty in (PENALTY, 0.0)}
+        root, options = recording(name, data)
+        results = {penalty: tuned(root, penalty, **options) for penalty in (PENALTY, 0.0)}
         rows.append(_row(name, "none", results[PENALTY]["before"]))
-        rows += [_row(name, f"penalty {x:g}", each["after"], each["cpu_seconds"]) for x, each in results.items()]
+        rows += [_row(name, f"penalty {x:g}", result["after"], result["cpu_seconds"]) for x, result in results.items()]
     print("| Data | Tuning | Verdict | Progress error | Crossing | Spread | Error | Score | Other task | CPU minutes |")
     print("\n".join(["|---" * 10 + "|", *rows]))
 

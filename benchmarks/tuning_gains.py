@@ -33,15 +33,15 @@ TUNED, CLOCK = "tuned topreward", "a clock"
 
 def _tuned_labels(data: Path) -> Path:
     if not (path := label_path(data, "tuned")).exists():
-        own, options = recording(SIMULATED)
-        adapter = tuned(own, PENALTY, **options)["adapter"]
+        root, options = recording(SIMULATED)
+        adapter = tuned(root, PENALTY, **options)["adapter"]
         print(topawr.relabel(data, model=adapter, name="tuned", fps=options["fps"], device="cpu").summary(), flush=True)
     return path
 
 
 def _clock_labels(data: Path) -> Path:
     """The share of the episode's time, as another program's scores."""
-    lengths, path = [each.length for each in open_dataset(str(data)).episodes], Path(f"{data}-clock.parquet")
+    lengths, path = [episode.length for episode in open_dataset(str(data)).episodes], Path(f"{data}-clock.parquet")
     columns = {
         "episode_index": np.repeat(np.arange(len(lengths)), lengths),
         "frame_index": np.concatenate([np.arange(length) for length in lengths]),

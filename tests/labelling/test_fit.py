@@ -1,7 +1,8 @@
 """What any reward that fits itself gets: controls, a verdict, outcomes and hints."""
 
-from dataclasses import dataclass
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,48 +12,51 @@ import topawr
 from tests.scripted import square_at
 from topawr.labels.file import read_labels
 from topawr.rewards import registry
-from topawr.rewards.fitting import Track
-from topawr.rewards.graph import GraphReward
+from topawr.rewards.fitting import Learner, Track
+from topawr.rewards.published.graph import GraphReward
 from topawr.support.errors import TopawrError
 
 
-@dataclass
-class Made:
-    """Its own model too. Its one picture feature and its joint both say where the square is."""
+class Pictured:
+    """A learned model. Its one picture feature and its joint both say where the square is."""
 
-    name, progress_from, fps, encoder, scope, goals = "made", "estimate", 10.0, ("none", ""), "1", ()
-    joints: int = 1
-    picture_share: float = 1.0
-
-    def tracks(self, dataset, clips, cameras):
-        tracks = {}
-        for clip in clips:
-            anchors = np.arange(len(clip.footage))
-            square = square_at(clip.footage.read(anchors))[:, None]
-            joints = square.repeat(self.joints, axis=1)
-            tracks[clip.episode.index] = Track(clip.key, clip.footage.times, anchors, joints, {cameras[0]: square})
-        return tracks, {}
-
-    def fit(self, tracks, outcomes, hints, seed):
-        numbers = {track.key: number for number, track in enumerate(tracks)}
-        self.outcomes, self.hints, self.seed = {numbers[key]: x for key, x in outcomes.items()}, hints, seed
-        return self
+    scope, picture_share = "1", 1.0
 
     def measure(self, track):
         (picture,) = track.pictures.values()
         return topawr.Estimate(self.picture_share * picture[:, 0] + (1 - self.picture_share) * track.joints.sum(axis=1))
 
 
+class Made(Learner):
+    name, progress_from, fps, encoder, joints = "made", "estimate", 10.0, ("none", ""), 1
+
+    def tracks(self, dataset, clips):
+        tracks = {}
+        for clip in clips:
+            anchors = np.arange(len(clip.footage))
+            square = square_at(clip.footage.read(anchors))[:, None]
+            joints = square.repeat(self.joints, axis=1)
+            tracks[clip.index] = Track(clip.key, clip.footage.times, anchors, joints, {clip.cameras[0]: square})
+        return tracks
+
+    def learn(self, tracks, outcomes, hints, seed):
+        numbers = {track.key: number for number, track in enumerate(tracks)}
+        self.outcomes, self.hints, self.seed = {numbers[key]: x for key, x in outcomes.items()}, hints, seed
+        return self.learned
+
+
 @pytest.fixture
 def made(monkeypatch):
     reward = Made()
-    monkeypatch.setitem(registry._FITTERS, "made", lambda device: reward)
+    reward.learned = Pictured()
+    monkeypatch.setitem(sys.modules, "topawr.rewards.made", SimpleNamespace(make=lambda request: reward))
+    monkeypatch.setitem(registry._MODULES, "made", "made")
     return reward
 
 
 @pytest.mark.parametrize(("share", "verdict"), [(1, "follows_task"), (0.5, "follows_task"), (0.1, "arm_only")])
 def test_the_frozen_picture_shows_a_reward_that_follows_only_the_arm(share, verdict, squares, made):
-    made.picture_share = share
+    made.learned.picture_share = share
     result = topawr.relabel(squares, reward="made")
     assert (result.signal.verdict, result.signal.episodes) == (verdict, 14)
     assert read_labels(result.path).signal["verdict"] == verdict
@@ -110,7 +114,7 @@ def test_unrelated_pictures_with_random_joints_get_equal_weights(wander, seed, s
         joints, looks = (joints.cumsum(axis=0), looks.cumsum(axis=0)) if wander else (joints, looks)
         return Track(clip.key, clip.footage.times, anchors, joints, {"top": looks})
 
-    monkeypatch.setattr(GraphReward, "tracks", lambda *given: ({c.episode.index: random(c) for c in given[2]}, {}))
+    monkeypatch.setattr(GraphReward, "tracks", lambda *given: {clip.index: random(clip) for clip in given[2]})
     monkeypatch.setattr(GraphReward, "encoder", ("none", ""))
     result = topawr.relabel(squares, reward="graph")
     assert result.signal.verdict in ("change_only", "clock")
@@ -118,15 +122,15 @@ def test_unrelated_pictures_with_random_joints_get_equal_weights(wander, seed, s
 
 
 def test_train_takes_arm_only_with_a_warning(dataset, made, capsys):
-    def tracks(dataset, clips, cameras):
+    def tracks(dataset, clips):
         def paused(clip):
             anchors = np.arange(len(clip.footage))
             joint = np.interp(anchors / anchors[-1], [0, 0.3, 0.6, 1], [0, 0.4, 0.4, 1])[:, None]
-            return Track(clip.key, clip.footage.times, anchors, joint, {cameras[0]: joint})
+            return Track(clip.key, clip.footage.times, anchors, joint, {clip.cameras[0]: joint})
 
-        return {clip.episode.index: paused(clip) for clip in clips}, {}
+        return {clip.index: paused(clip) for clip in clips}
 
-    made.tracks, made.picture_share = tracks, 0
+    made.tracks, made.learned.picture_share = tracks, 0
     topawr.relabel(dataset, reward="made")
     capsys.readouterr()
     assert topawr.train("awr_sim_pick_cube", "weighting.method=awr", steps=1).runs[0].effective_sample_size < 0.9

@@ -20,8 +20,8 @@ from topawr.data.joints import joint_features
 from topawr.data.video import scan_file
 from topawr.labels.file import read_labels
 from topawr.labels.match import match
+from topawr.rewards.models import Options
 from topawr.rewards.registry import default_reward
-from topawr.rewards.scorer import Options
 from topawr.support.errors import TopawrError
 
 

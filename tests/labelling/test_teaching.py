@@ -1,12 +1,9 @@
 """What the fitted reward learns from marks, on made-up tracks."""
 
-from types import SimpleNamespace
-
-from tests.errands import EMPTY_HANDED, OUT_AND_BACK, errand
-from topawr.labelling.teaching import fit_model
-from topawr.labels.marks import Mark
-from topawr.labels.outcomes import Outcomes
+from tests.errands import EMPTY_HANDED, OUT_AND_BACK, TASK, errand
 from topawr.rewards.fitted.model import FittedModel
+from topawr.rewards.fitting import outcomes_of
+from topawr.rewards.reward import Clip
 
 TRACKS = {index: errand(index) for index in range(14)} | {index: errand(index, EMPTY_HANDED) for index in (14, 15)}
 # These bring the object too far. Without a lesson, that passes for a harmless difference.
@@ -15,8 +12,9 @@ for _index in (16, 17, 18, 19):
 
 
 def fitted(bad, tracks=TRACKS):
-    outcomes = Outcomes(marks={0: Mark("good")} | dict.fromkeys(bad, Mark("bad")))
-    return fit_model(FittedModel, [(SimpleNamespace(outcomes=outcomes, clips=tracks), tracks)], {}, 0)
+    known = {0: 1.0} | dict.fromkeys(bad, 0.0)
+    clips = {Clip(None, None, None, TASK, (), (), known.get(n), n in bad): track for n, track in tracks.items()}
+    return FittedModel.fit(list(TRACKS.values()), outcomes_of(clips), {}, 0)
 
 
 def failures(model):

@@ -8,7 +8,7 @@ from topawr.labels.file import Labels
 from topawr.labels.measurement import Measurement, Settings
 from topawr.labels.readings import voc
 from topawr.research.audit.metrics import kendall_tau_a, mean_of
-from topawr.research.audit.wording import Scored, on_scale, wording_metrics
+from topawr.research.audit.wording import Reworded, on_scale, wording_metrics
 
 
 def labels_of(curves, tasks=None, notes=None):
@@ -45,9 +45,9 @@ def test_kendall_tau_a():
 
 def test_the_wording_metrics():
     episodes = [
-        Scored("t", 5, [("words", 4), ("words", 3), ("goal", 1)], label=5),
-        Scored("t", 1, [("words", 2), ("words", 4), ("goal", 2)], label=1),
-        Scored("t", 3, [("words", 5), ("words", 1), ("goal", 3)], label=3),
+        Reworded("t", 5, [("words", 4), ("words", 3), ("goal", 1)], label=5),
+        Reworded("t", 1, [("words", 2), ("words", 4), ("goal", 2)], label=1),
+        Reworded("t", 3, [("words", 5), ("words", 1), ("goal", 3)], label=3),
     ]
     words, goal, both = wording_metrics(episodes)
     assert (words.kind, words.scores, words.excluded, goal.excluded, both.excluded) == ("words", 9, 2, 2, 3)
@@ -69,5 +69,5 @@ def test_both_of_the_papers_success_scores():
 
 
 def test_with_no_verdicts_there_is_no_crossing_rate():
-    (found,) = wording_metrics([Scored("t", 3, [("words", 3), ("words", 2.9)])])
+    (found,) = wording_metrics([Reworded("t", 3, [("words", 3), ("words", 2.9)])])
     assert (found.crossing_rate, found.flip_rate, found.excluded, found.scores) == (None, None, 3, 3)

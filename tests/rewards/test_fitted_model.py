@@ -16,7 +16,7 @@ from topawr.data.dataset import open_dataset
 from topawr.rewards.fitted import encoder, storage
 from topawr.rewards.fitted.model import FittedModel
 from topawr.rewards.fitted.reward import FittedReward
-from topawr.rewards.fitting import Clip
+from topawr.rewards.reward import Clip
 from topawr.sim.truth import read_truth
 from topawr.support.errors import EpisodeError, TopawrError
 
@@ -27,8 +27,8 @@ def read(root, most=None, order=None):
     dataset = open_dataset(str(root))
     cameras = colour_cameras(dataset)
     episodes = dataset.episodes if order is None else [dataset.episodes[place] for place in order]
-    clips = [Clip(episode, episode.footage(cameras[0]), episode.task) for episode in episodes[:most]]
-    return list(FittedReward().tracks(dataset, clips, cameras)[0].values())
+    clips = [Clip(dataset, x, x.footage(cameras[0]), x.task, cameras) for x in episodes[:most]]
+    return list(FittedReward().tracks(dataset, clips).values())
 
 
 def measured(tracks, outcomes=None, hints=None, seed=0):

@@ -16,7 +16,7 @@ from benchmarks.footage import TASK, moving_picture, write_video
 from tests.scripted import filled, square_at
 from topawr.labels.file import read_labels
 from topawr.rewards import answers
-from topawr.rewards.scorer import Models
+from topawr.rewards.models import Models
 from topawr.support.errors import TopawrError
 from topawr.vlm.default import CPU_MODEL
 from topawr.vlm.loading import find_model

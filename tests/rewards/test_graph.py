@@ -10,7 +10,7 @@ import topawr
 from topawr.assess.curves import progress_curves
 from topawr.labels.file import read_labels
 from topawr.rewards.fitting import Track
-from topawr.rewards.graph import GraphReward
+from topawr.rewards.published.graph import GraphReward
 from topawr.sim.truth import TRUTH_FILE
 from topawr.support.errors import TopawrError
 
@@ -36,7 +36,7 @@ def errand_tracks(idle=0):
 
 
 def fit(tracks, **outcomes):
-    return GraphReward().fit(list(tracks.values()), {(name, "task"): x for name, x in outcomes.items()}, {}, 0)
+    return GraphReward().learn(list(tracks.values()), {(name, "task"): x for name, x in outcomes.items()}, {}, 0)
 
 
 def distances(tracks, **outcomes):

@@ -21,8 +21,8 @@ from tests.scripted import filled, square_at
 from tests.vlm.test_other_models import TEXT, VISION
 from tests.vlm.test_server import Handler, serving
 from topawr.labels.file import read_labels
-from topawr.rewards import progresslm, r2vlm, robodopamine, roboreward, vlac
 from topawr.rewards.chaining import Around
+from topawr.rewards.published import progresslm, r2vlm, robodopamine, roboreward, vlac
 from topawr.support.errors import TopawrError
 
 NAMES = ["roboreward", "robodopamine", "vlac", "progresslm", "r2vlm"]

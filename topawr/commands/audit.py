@@ -1,7 +1,7 @@
 """`topawr audit`: whether to trust a reward on a dataset, and which of several is best there."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from topawr.commands import jobs
@@ -10,18 +10,20 @@ from topawr.data.outcomes import known_outcomes
 from topawr.data.profile import DatasetProfile, dataset_profile, expand
 from topawr.labelling.job import Job, make_job
 from topawr.labelling.label import label
-from topawr.labels.file import Labels, label_path, slug
-from topawr.research.audit.finding import finding
+from topawr.labels.file import label_path, slug
+from topawr.research.audit.finding import audit_reward
 from topawr.research.audit.references import REFERENCES
 from topawr.research.audit.result import AuditResult, NotAudited
 from topawr.research.benchmarks.catalog import Benchmark, find_benchmark
 from topawr.research.benchmarks.layouts import Part
 from topawr.research.benchmarks.metrics import Measured
 from topawr.research.benchmarks.standing import standing
-from topawr.rewards.estimates import Estimator
-from topawr.rewards.registry import Reward, find_reward, reward_name
+from topawr.rewards.estimates import Estimator, measured_by
+from topawr.rewards.models import Models, Options
+from topawr.rewards.registry import WITH_GPU, find_reward, reward_name, scorer_of
+from topawr.rewards.reward import Reward
 from topawr.rewards.sampling import SAMPLE_FPS, spread
-from topawr.rewards.scorer import Models, Options, Scorer
+from topawr.rewards.scorer import Scorer
 from topawr.sim.truth import read_truth
 from topawr.support import gpus, processes, workspace
 from topawr.support.console import note, quiet, warn
@@ -30,6 +32,17 @@ from topawr.support.errors import TopawrError
 # Of a larger dataset, this many are spread over it, unless the episodes are named.
 _EPISODES = 50
 _PAPER_DATASETS = ("manirewardbench_*", "oxe_*")
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """One dataset to audit rewards on."""
+
+    profile: DatasetProfile
+    part: Part
+    # It has no outcomes: the reward is tested against them, so it must not learn from them.
+    job: Job
+    outcomes: Mapping[int, float]
 
 
 def audit(
@@ -71,6 +84,7 @@ def audit(
         raise TopawrError("--root, --task and --outcomes fit one dataset.", "Put them in each dataset's profile.")
     rewards = _rewards(reward, models)
     flags = {"camera": camera, "task": task, "episodes": episodes, "wordings": wordings, "subtasks": subtasks}
+    flags |= {"outcomes": outcomes}
     several = bench.title.replace("&", "n").replace(" ", "-") if bench else "datasets" if len(datasets) > 1 else None
     folder = Path(out).expanduser() if out else workspace.OUTPUTS / "audit" / several if several else None
 
@@ -79,41 +93,28 @@ def audit(
     with quiet(processes.world()[0] > 0):
         if not server:
             gpus.check_device(device)
-        for name in [*datasets] or (None,):
+        for dataset in [*datasets] or (None,):
             try:
-                recent = workspace.recent("labels", "recording")
-                profile = name if isinstance(name, DatasetProfile) else dataset_profile(name, root, recent)
-                profile = jobs.overridden(profile, **flags, outcomes=outcomes)
-                part = bench.open(profile) if bench else _part(profile)
-                profile = _within(part, profile)
-                job = make_job(part.dataset, profile, Path())
-                known = known_outcomes(job.dataset, profile.outcomes)
+                subject = _open(dataset, root, flags, bench)
             except TopawrError as error:
-                faults.append((name.repo_id if isinstance(name, DatasetProfile) else str(name), None, error))
+                faults.append((dataset.repo_id if isinstance(dataset, DatasetProfile) else str(dataset), None, error))
                 continue
-            known = known or {index: float(row["success"]) for index, row in read_truth(job.dataset.root).items()}
-            folder = folder or workspace.OUTPUTS / "audit" / slug(job.dataset)
-            for each, found in rewards.items():
-                note(f"Auditing {each} on {job.dataset.repo_id}", "bold")
-                file = label_path(folder / slug(job.dataset), "".join(x if x.isalnum() else "_" for x in each))
+            folder = folder or workspace.OUTPUTS / "audit" / slug(subject.job.dataset)
+            for name, found in rewards.items():
                 try:
-                    jobs.size_model(found, [own := replace(job, path=file)])
-                    own, author = _with_texts(own, profile, each, found.scorer, paper or bench is not None)
-                    labels = _labels(own, found)
-                    audited = finding(job.dataset, each, file, labels, known, paper, author)
-                    measured.append(Measured(part, known, labels, audited))
+                    measured.append(_audit_one(subject, name, found, folder, paper, bench is not None))
                 except TopawrError as error:
-                    faults.append((job.dataset.repo_id, each, error))
+                    faults.append((subject.job.dataset.repo_id, name, error))
                     if len(rewards) > 1:
                         warn(error.cause)
-                if len(rewards) > 1 and found.scorer and found.scorer.models is not models:
-                    found.scorer.models.unload()  # it has a checkpoint of its own, and the next one needs the memory
+                if len(rewards) > 1 and (scorer := scorer_of(found)) and scorer.models is not models:
+                    scorer.models.unload()  # it has a checkpoint of its own, and the next one needs the memory
     if not (measured and folder):
         raise faults[0][2]
-    every = [each.finding for each in measured]
-    skipped = [NotAudited(dataset, each, None, " ".join(str(error).split())) for dataset, each, error in faults]
-    skipped += [NotAudited(x.dataset, x.reward, skip.episode, skip.reason) for x in every for skip in x.missing]
-    result = AuditResult(folder, every, skipped, paper, benchmark=standing(bench, measured) if bench else None)
+    audits = [pair.audit for pair in measured]
+    skipped = [NotAudited(dataset, name, None, " ".join(str(error).split())) for dataset, name, error in faults]
+    skipped += [NotAudited(x.dataset, x.reward, skip.episode, skip.reason) for x in audits for skip in x.missing]
+    result = AuditResult(folder, audits, skipped, paper, benchmark=standing(bench, measured) if bench else None)
     if processes.world()[0] == 0:
         result.save()
     return result
@@ -135,12 +136,14 @@ def _benchmark(name: str | None, repo_id: object, wordings: object) -> Benchmark
 def _rewards(given: str | Estimator | Sequence[str | Estimator], models: Models) -> dict[str, Reward]:
     listed = given.split(",") if isinstance(given, str) else given if isinstance(given, Sequence) else [given]
     rewards: dict[str, Reward] = {}
-    for reward in (each.strip() if isinstance(each, str) else each for each in listed):
+    for reward in (entry.strip() if isinstance(entry, str) else entry for entry in listed):
         name = reward_name(reward)
         if callable(reward) and (name in rewards or name in listed):  # such as two lambdas
             name = f"{name}_{len(rewards) + 1}"
         if isinstance(reward, str) and name in REFERENCES:
-            rewards[name] = Reward(Scorer(REFERENCES[name], models, ("scripted", "")))
+            rewards[name] = Scorer(
+                name, measured_by(REFERENCES[name]), models, uses_vlm=False, identity=("scripted", "")
+            )
         else:
             rewards[name] = find_reward(reward, models, list(REFERENCES), len(listed) == 1)
     return rewards
@@ -154,26 +157,36 @@ def _part(profile: DatasetProfile) -> Part:
     return Part(dataset, episodes=[dataset.episodes[place].index for place in spread(len(dataset.episodes), _EPISODES)])
 
 
-def _within(part: Part, profile: DatasetProfile) -> DatasetProfile:
-    """The part's own camera and episodes, where no others are named. --subtasks none has done its work by now."""
+def _open(
+    dataset: str | DatasetProfile | None, root: str | Path | None, flags: Mapping[str, object], bench: Benchmark | None
+) -> _Subject:
+    if not isinstance(dataset, DatasetProfile):
+        dataset = dataset_profile(dataset, root, workspace.recent("labels", "recording"))
+    profile = jobs.overridden(dataset, **flags)
+    part = bench.open(profile) if bench else _part(profile)
+    # The part's camera and episodes, where no others are named. --subtasks none has done its work by now.
     episodes = part.episodes if profile.episodes is None else profile.episodes
     subtasks = None if profile.subtasks == jobs.NONE else profile.subtasks
-    return replace(profile, camera=profile.camera or part.camera, episodes=episodes, subtasks=subtasks)
+    profile = replace(profile, camera=profile.camera or part.camera, episodes=episodes, subtasks=subtasks)
+    job = make_job(part.dataset, profile, Path())
+    outcomes = known_outcomes(job.dataset, profile.outcomes)
+    outcomes = outcomes or {index: float(row["success"]) for index, row in read_truth(job.dataset.root).items()}
+    return _Subject(profile, part, job, outcomes)
 
 
-def _with_texts(
-    job: Job, profile: DatasetProfile, name: str, scorer: Scorer | None, is_published: bool
-) -> tuple[Job, str | None]:
-    """Wordings cost TOPReward little, and any other method a whole run each, so those get only the user's own."""
-    if scorer is None or name in REFERENCES:
-        return job, None
-    default = jobs.GENERATE if scorer.method.name == "topreward" and not is_published else None
-    return jobs.with_texts(job, scorer, profile.subtasks, profile.wordings or default)
-
-
-def _labels(job: Job, reward: Reward) -> Labels:
-    """The job has no outcomes: the reward is tested against them, so it must not learn from them."""
-    labelled = label(reward, [job], audit=True)
+def _audit_one(subject: _Subject, name: str, reward: Reward, folder: Path, paper: bool, is_benchmark: bool) -> Measured:
+    dataset, profile, author = subject.job.dataset, subject.profile, None
+    note(f"Auditing {name} on {dataset.repo_id}", "bold")
+    file_name = "".join(letter if letter.isalnum() else "_" for letter in name)
+    job = replace(subject.job, path=label_path(folder / slug(dataset), file_name))
+    jobs.size_model(reward, [job])
+    if (scorer := scorer_of(reward)) and name not in REFERENCES:
+        # Wordings cost TOPReward little, and any other reward a whole run each, so those get only the user's.
+        default = jobs.GENERATE if scorer.name == WITH_GPU and not (paper or is_benchmark) else None
+        job, author = jobs.with_texts(job, scorer, profile.subtasks, profile.wordings or default)
+    (labelled,) = label(reward, [job], audit=True)
     labels = labelled.labels
-    chosen = {index: labels.measurements[index] for index in job.selected if index in labels.measurements}
-    return replace(labels, measurements=chosen, missing=labelled.skipped) if chosen else labels
+    if chosen := {index: labels.measurements[index] for index in job.selected if index in labels.measurements}:
+        labels = replace(labels, measurements=chosen, missing=labelled.skipped)
+    audited = audit_reward(dataset, name, job.path, labels, subject.outcomes, paper, author)
+    return Measured(subject.part, subject.outcomes, labels, audited)

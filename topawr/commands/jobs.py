@@ -8,11 +8,12 @@ from filelock import FileLock
 
 from topawr.data.profile import DatasetProfile
 from topawr.labelling.job import Job
-from topawr.labelling.label import scorer_path
+from topawr.labelling.label import beside
 from topawr.labelling.sizing import choose_model, stepping_down
 from topawr.labels.file import slug
 from topawr.rewards import wordings
-from topawr.rewards.registry import Reward
+from topawr.rewards.registry import scorer_of
+from topawr.rewards.reward import Reward
 from topawr.rewards.scorer import Scorer
 from topawr.rewards.steps import read_steps
 from topawr.support import workspace
@@ -22,7 +23,7 @@ GENERATE, NONE = "generate", "none"
 
 
 def require_uses(scorer: Scorer | None, subtasks: object, reworded: object = None) -> None:
-    if subtasks is not None and not (scorer and scorer.method.takes_subtasks):
+    if subtasks is not None and not (scorer and scorer.takes_subtasks):
         raise TopawrError("--subtasks belongs to the compass reward.", "Add --reward compass, or compass+NAME.")
     if reworded not in (None, NONE) and scorer is None:
         raise TopawrError("This reward reads no task text, so --wordings would change nothing.", "Leave it out.")
@@ -39,17 +40,23 @@ def overridden(profile: DatasetProfile, **flags: object) -> DatasetProfile:
     return replace(profile, **given)  # type: ignore[arg-type]
 
 
-def size_model(reward: Reward, every: Sequence[Job], alone: bool = True) -> bool:
+def size_model(reward: Reward, jobs: Sequence[Job], alone: bool = True) -> bool:
     """Chooses the default VLM, if the reward needs one. False if the GPU has no room for it."""
-    if reward.scorer is None:
+    scorer = scorer_of(reward)
+    if scorer is None:
         return True
-    path = scorer_path(reward.scorer, every[0].path) if reward.fitter else every[0].path
-    return choose_model(reward.scorer, (clip.footage for job in every for clip in job.chosen.values()), path, alone)
+    path = jobs[0].path if scorer is reward else beside(jobs[0].path, scorer)
+    return choose_model(scorer, (clip.footage for job in jobs for clip in job.chosen.values()), path, alone)
+
+
+def require_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise TopawrError(f"--seed is {seed}.", f"Give a whole number from 0 to {2**32 - 1}.")
 
 
 def with_texts(job: Job, scorer: Scorer, subtasks: object, reworded: object) -> tuple[Job, str | None]:
     """The job with its steps and wordings, and the model that wrote the wordings, if one did."""
-    if scorer.method.takes_subtasks:
+    if scorer.takes_subtasks:
         job = replace(job, subtasks=read_steps(subtasks, job.tasks))
     if reworded == GENERATE:
         reworded = workspace.OUTPUTS / "wordings" / f"{slug(job.dataset)}.yaml"

@@ -27,9 +27,13 @@ def next_command(jobs: Sequence[Job], reward: str, is_clock: bool, was_fitted: b
     return shlex.join([*_train(jobs), *(["weighting.method=uniform"] if is_clock else [])])
 
 
+def _relabel_fitted(dataset: Dataset) -> list[str]:
+    return ["topawr", "relabel", "--repo-id", shown(dataset.root), "--reward", WITHOUT_GPU]
+
+
 def _relabel(job: Job) -> list[str]:
     """The same episodes into the same file, with the reward that needs no VLM."""
-    words = ["topawr", "relabel", "--repo-id", shown(job.dataset.root), "--reward", WITHOUT_GPU, *_task(job)]
+    words = [*_relabel_fitted(job.dataset), *_task(job)]
     if len(job.selected) < len(job.dataset.episodes):
         words += ["--episodes", as_ranges(job.selected)]
     if job.path.parents[1] != label_folder(job.dataset):
@@ -60,16 +64,7 @@ def _train(jobs: Sequence[Job]) -> list[str]:
         others = [(root, path) for root, path in sets if root.resolve() != demos.resolve()]
         sets = [(demos, labelled.get(demos.resolve(), labels_behind(card))), *others]
         if not sets[0][1].is_file():
-            return [
-                "topawr",
-                "relabel",
-                "--repo-id",
-                shown(dataset.root),
-                "--reward",
-                WITHOUT_GPU,
-                "--with",
-                shown(demos),
-            ]
+            return [*_relabel_fitted(dataset), "--with", shown(demos)]
     (root, path), *extra = sets
     words = ["topawr", "train", f"recipe={_recipe(dataset, card)}", f"dataset.repo_id={shown(root)}"]
     if path != label_path(root):

@@ -29,10 +29,12 @@ from topawr.labels.measurement import UNSURE
 from topawr.labels.outcomes import gather_outcomes
 from topawr.labels.store import Store
 from topawr.rewards.estimates import Estimator
-from topawr.rewards.fitting import Storing
-from topawr.rewards.registry import WITHOUT_GPU, Reward, asks_for_vlm, default_reward, find_reward, reward_name
+from topawr.rewards.fitted.reward import FittedReward
+from topawr.rewards.models import Models, Options
+from topawr.rewards.registry import WITHOUT_GPU, asks_for_vlm, default_reward, find_reward, reward_name, scorer_of
+from topawr.rewards.reward import Reward
 from topawr.rewards.sampling import SAMPLE_FPS
-from topawr.rewards.scorer import Models, Options
+from topawr.rewards.score_file import ScoreFile
 from topawr.support import gpus, processes, workspace
 from topawr.support.console import note, quiet
 from topawr.support.errors import TopawrError
@@ -89,13 +91,13 @@ def relabel(
     wants_witness = reward is None
     reward = reward or default_reward(models.options, reads_wordings)
     found, reward = find_reward(reward, models), reward_name(reward)
-    scorer = found.scorer
-    _require_options(reward, found, is_split, server or (model and not found.stored), together_with, seed)
-    jobs.require_uses(scorer, subtasks, wordings)
+    _require_options(reward, found, models.options, is_split, bool(together_with))
+    jobs.require_uses(scorer_of(found), subtasks, wordings)
+    jobs.require_seed(seed)
     if out and together_with:
         raise TopawrError("--out has room for one dataset's labels, and --with adds more.", "Leave one of them out.")
     with quiet(rank > 0):
-        if not (server or found.scores):
+        if not (server or isinstance(found, ScoreFile)):
             gpus.check_device(device)
         profile = dataset_profile(repo_id, root, workspace.recent("recording", "labels"))
         flags = {"camera": camera, "task": task, "episodes": episodes, "wordings": wordings, "subtasks": subtasks}
@@ -108,36 +110,33 @@ def relabel(
         ]
         every = [job, *(_with_cameras(_job(other, name), job.cameras) for other in others)]
         if not jobs.size_model(found, every, not is_split) and is_default:
-            found, reward, scorer = find_reward(WITHOUT_GPU, Models(Options(device=device))), WITHOUT_GPU, None
-        if is_default and found.fitter:
+            found, reward = FittedReward(device), WITHOUT_GPU
+        if is_default and found.learns:
             note(f"No GPU here fits Qwen3-VL, so the reward is '{reward}': it learns progress from the dataset itself.")
-        if isinstance(found.fitter, Storing) and not (found.stored or scorer or together_with):
-            found = replace(found, stored=_earlier_model(job, reward, is_split))
+        scorer = scorer_of(found)
+        if isinstance(found, FittedReward) and not (found.stored or scorer or together_with):
+            found.stored = _earlier_model(job, reward, is_split)
         if scorer:
-            every = [jobs.with_texts(each, scorer, profile.subtasks, profile.wordings)[0] for each in every]
+            every = [jobs.with_texts(one, scorer, profile.subtasks, profile.wordings)[0] for one in every]
         if not profile.camera:  # with --camera, the checks download nothing
-            for each in every:
-                each.dataset.fetch(clip.episode.data for clip in each.chosen.values())
+            for one in every:
+                one.dataset.fetch(clip.episode.data for clip in one.chosen.values())
         if wants_witness and scorer:
-            every = [with_witness(each, device, seed) for each in every]
-        labelled = label(found, [replace(each, checks_recording=rank == 0) for each in every], seed, check)
+            every = [with_witness(one, device, seed) for one in every]
+        labelled = label(found, [replace(one, checks_recording=rank == 0) for one in every], seed, check)[0]
 
-    for each in reversed(every) if rank == 0 else ():
-        workspace.remember("labels", each.path, each.dataset.repo_id, each.dataset.root, each.dataset.simulated)
-    pushed = None
-    if push and rank == 0:
-        with Store(job.path, labelled.labels.settings).locked():  # or an earlier shard's file could arrive last
-            if witness := labelled.labels.witness:
-                hub.upload(job.dataset.repo_id, job.path.with_name(witness), f"scores/{witness}")
-            pushed = hub.upload(job.dataset.repo_id, job.path, f"scores/{job.path.name}")
+    if rank == 0:
+        for one in reversed(every):
+            workspace.remember("labels", one.path, one.dataset.repo_id, one.dataset.root, one.dataset.simulated)
     labels = labelled.labels
+    pushed = _push(job, labels) if push and rank == 0 else None
     assessment = _assessment(job, labels)
     is_clock = signal_of(labels).verdict == "clock" and not any(x.take.evidence for x in assessment.episodes.values())
     return RelabelResult(
         path=job.path,
         repo_id=job.dataset.repo_id,
         reward=reward,
-        model=(scorer.settings(job.camera) if scorer else labels.settings).model,
+        model=scorer.model[0] if scorer else labels.settings.model,
         camera=job.camera,
         episodes=list(labels.measurements),
         measured=labelled.measured,
@@ -148,13 +147,13 @@ def relabel(
         effective_sample_size=assessment.effective_sample_size,
         seconds=time.monotonic() - started,
         pushed=pushed,
-        next_command=next_command(every, reward, is_clock, bool(found.fitter)),
+        next_command=next_command(every, reward, is_clock, found.learns),
         detection=detection_of(assessment, labels).among([x.index for x in job.dataset.episodes], job.outcomes.known),
         processes=size,
         report_command=shlex.join(["topawr", "report", shown(job.path)]),
         confidence=signal.confidence(list(labels.measurements.values())),
         unsure=[Stretch(i, *span) for i, m in labels.measurements.items() for span in m.notes.get(UNSURE, ())],
-        findings=[finding for each in assessment.episodes.values() for finding in each.standing],
+        findings=[finding for episode in assessment.episodes.values() for finding in episode.standing],
     )
 
 
@@ -164,21 +163,26 @@ def _assessment(job: Job, labels: Labels) -> Assessment:
     return assess(replace(facts, marks=job.outcomes.marks))
 
 
-def _require_options(
-    name: str, reward: Reward, split: bool, model: object, together: Sequence[object], seed: int
-) -> None:
-    if together and not reward.fitter:
+def _push(job: Job, labels: Labels) -> str:
+    with Store(job.path, labels.settings).locked():  # or an earlier shard's file could arrive last
+        if labels.witness:
+            hub.upload(job.dataset.repo_id, job.path.with_name(labels.witness), f"scores/{labels.witness}")
+        return hub.upload(job.dataset.repo_id, job.path, f"scores/{job.path.name}")
+
+
+def _require_options(name: str, reward: Reward, options: Options, is_split: bool, has_others: bool) -> None:
+    scorer = scorer_of(reward)
+    if has_others and not reward.learns:
         raise TopawrError("--with is for a reward that learns from the dataset.", "Add --reward fitted.")
-    if model and not (reward.scorer and reward.scorer.takes_model):
+    names_vlm = options.server or (options.model and not reward.has_checkpoint)
+    if names_vlm and not (scorer and scorer.takes_model):
         raise TopawrError(f"The {name} reward uses no VLM.", "Leave out --model and --server, or use another reward.")
-    can_split = not reward.fitter if reward.scorer else isinstance(reward.fitter, Storing)
-    if split and not can_split:
+    shares_one_model = reward.has_checkpoint and not scorer
+    if is_split and reward.learns and not shares_one_model:
         raise TopawrError(
             f"The {name} reward needs all episodes at once, so it cannot be sharded.",
             "Run it in one process. A VLM's part can be sharded first: --reward topreward --name topawr-topreward.",
         )
-    if not 0 <= seed < 2**32:
-        raise TopawrError(f"--seed is {seed}.", f"Give a whole number from 0 to {2**32 - 1}.")
 
 
 def _job(
@@ -191,7 +195,9 @@ def _job(
     dataset = open_dataset(profile.repo_id, profile.root, update=True)
     path = label_path(Path(out).expanduser() if out else label_folder(dataset), name)
     job = make_job(dataset, profile, path, shard)
-    good = [] if good_episodes is None else [each.index for each in choose.choose_episodes(dataset, good_episodes)]
+    good = (
+        [] if good_episodes is None else [episode.index for episode in choose.choose_episodes(dataset, good_episodes)]
+    )
     if unusable := [index for index in good if index not in job.clips]:
         raise TopawrError(f"Episodes {as_ranges(unusable)} are not among those being labelled.", "Name others as good.")
     return replace(job, outcomes=gather_outcomes(dataset, path, profile.outcomes, good))
@@ -206,12 +212,14 @@ def _earlier_model(job: Job, reward: str, is_shard: bool) -> Path | None:
     files = [job.path] if is_shard else []
     if are_our_rollouts(job.dataset):
         files += [
-            Path(each.path) for each in workspace.recent("labels") if each.root != str(job.dataset.root.resolve())
+            Path(entry.path) for entry in workspace.recent("labels") if entry.root != str(job.dataset.root.resolve())
         ]
     for file in files:
         with suppress(TopawrError):  # no such labels, or no model beside them
             labels = read_labels(file)
-            knows_task = file == job.path or {each.task for each in labels.measurements.values()} >= set(job.tasks)
+            knows_task = file == job.path or {measurement.task for measurement in labels.measurements.values()} >= set(
+                job.tasks
+            )
             if labels.settings.reward == reward and knows_task:
                 return find_model_file(file)
     return None

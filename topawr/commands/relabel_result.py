@@ -104,8 +104,9 @@ class RelabelResult(Result):
         return self.plot().svg
 
     def _unsure_line(self) -> str:
+        episodes = {stretch.episode for stretch in self.unsure}
         longest = max(self.unsure, key=lambda stretch: stretch.end - stretch.start)
         return (
-            f"The reward is unsure in parts of {len({each.episode for each in self.unsure})} episodes, longest in "
+            f"The reward is unsure in parts of {len(episodes)} episodes, longest in "
             f"episode {longest.episode} at {longest.start:.1f}-{longest.end:.1f} s. The report shows where."
         )

@@ -12,12 +12,11 @@ from topawr.data.video import scan_file
 from topawr.labelling.sizing import choose_model, stepping_down
 from topawr.labels.measurement import Measurement
 from topawr.labels.readings import FROZEN
-from topawr.rewards.demonstration import OWN_GOAL
 from topawr.rewards.estimates import Estimator
 from topawr.rewards.method import Extras
+from topawr.rewards.models import Models, Options
 from topawr.rewards.registry import find_scorer
 from topawr.rewards.sampling import SAMPLE_FPS, lowered_rate
-from topawr.rewards.scorer import Models, Options
 from topawr.rewards.steps import read_steps
 from topawr.rewards.task_texts import require_short
 from topawr.support.console import progress_bar, warn
@@ -100,19 +99,17 @@ def score(
     if len(footage) < 2:
         raise TopawrError(f"{video} has only one frame.", "Progress needs a video, not a picture.")
     warn_of_tasks([task])
-    if scorer.method.takes_demonstration:
-        warn(f"One video has no demonstration to be compared with. {OWN_GOAL}")
 
-    extras = Extras([FROZEN] * scorer.method.has_clock)
+    extras = Extras([FROZEN] * scorer.has_clock)
     choose_model(scorer, [footage])
-    scorer.agree_to([(footage, 1 + len(extras.controls))])
+    scorer.agree_to([(footage, extras)])
 
     def measure() -> Measurement:
-        watched = scorer.watch(footage, task, steps)
+        watched = scorer.watch_file(footage, task, steps)
         if rate := lowered_rate(watched):
             warn(f"The video is over the budget of {len(watched.times)} frames, so it is sampled at {rate:g} frames/s.")
         with progress_bar("Scoring", 1) as advance:
-            return scorer.method.measure(watched, extras, advance)
+            return scorer.measure_video(watched, extras, advance)
 
     measurement = stepping_down(scorer, measure)
     (curve,) = progress_curves([measurement], scorer.progress_from)
@@ -120,12 +117,12 @@ def score(
     return ScoreResult(
         video=Path(video),
         task=task,
-        model=scorer.settings("").model,
+        model=scorer.model[0],
         frames=anchors.tolist(),
         seconds=footage.times[anchors].tolist(),
         logp=values.get("logp_true", []),
         logp_false=values.get("logp_false", []),
         progress=curve.progress[anchors].tolist(),
-        frozen_gain=curve.clock[anchors].tolist() if scorer.method.has_clock else [],
+        frozen_gain=curve.clock[anchors].tolist() if scorer.has_clock else [],
         notes=measurement.notes,
     )

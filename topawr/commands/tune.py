@@ -21,10 +21,10 @@ from topawr.research.tune.audit import Audit, has_helped
 from topawr.research.tune.episodes import split_episodes
 from topawr.research.tune.targets import find_targets
 from topawr.research.tune.texts import Texts, split_texts
-from topawr.rewards import topreward
-from topawr.rewards.registry import WITHOUT_GPU
+from topawr.rewards.models import Models, Options
+from topawr.rewards.registry import WITH_GPU, WITHOUT_GPU, find_scorer
 from topawr.rewards.sampling import SAMPLE_FPS
-from topawr.rewards.scorer import Models, Options, Scorer
+from topawr.rewards.scorer import Scorer
 from topawr.support import gpus, processes, workspace
 from topawr.support.console import duration, note
 from topawr.support.errors import TopawrError
@@ -61,7 +61,8 @@ class TuneResult(Result):
     def summary(self) -> str:
         before, after = self.before, self.after
         crossings = [
-            f"{each.crossing_rate:.0%}" if each.crossing_rate is not None else "no verdict" for each in (before, after)
+            f"{audit.crossing_rate:.0%}" if audit.crossing_rate is not None else "no verdict"
+            for audit in (before, after)
         ]
         failures = ""
         if after.failure_score is not None:
@@ -131,7 +132,7 @@ def tune(
             earlier = None
         elif not model:  # the default depends on the memory that is free
             options = replace(options, model=earlier.model, frame_size=frame_size or earlier.frame_size)
-        scorer = Scorer(topreward.METHOD, Models(options))
+        scorer = find_scorer(WITH_GPU, Models(options))
         if profile.wordings != jobs.GENERATE:  # a fault in the file shows before the model is looked for
             job = jobs.with_texts(job, scorer, None, profile.wordings)[0]
         source = _find_model(scorer, job)
@@ -159,7 +160,7 @@ def tune(
         camera=job.camera,
         learned=[index for index in learned if index not in skipped],
         held_out=[index for index in held_out if index not in skipped],
-        held_out_wordings={task: [wording.text for wording in own.held_out] for task, own in texts.items()},
+        held_out_wordings={task: [wording.text for wording in split.held_out] for task, split in texts.items()},
         skipped=[Skipped(index, reason) for index, reason in sorted(skipped.items())],
         before=before,
         after=after,
@@ -174,8 +175,7 @@ def _require_options(steps: int, penalty: float, seed: int) -> None:
         raise TopawrError(f"--steps is {steps}.", f"Give 1 or more. The default is {STEPS}.")
     if not 0 <= penalty < math.inf:
         raise TopawrError(f"--penalty is {penalty}.", f"Give 0 to turn it off, or more. The default is {PENALTY:g}.")
-    if not 0 <= seed < 2**32:
-        raise TopawrError(f"--seed is {seed}.", f"Give a whole number from 0 to {2**32 - 1}.")
+    jobs.require_seed(seed)
     if processes.world()[1] > 1:
         raise TopawrError("Tuning runs in one process.", "Start it without torchrun or accelerate launch.")
 
@@ -186,7 +186,7 @@ def _find_model(scorer: Scorer, job: Job) -> "ModelSource":
     from topawr.vlm.loading import find_model
 
     models, footages = scorer.models, [clip.footage for clip in job.chosen.values()]
-    videos, given = [(scorer.frames_in(each), *each.size) for each in footages], models.options
+    videos, given = [(scorer.frames_in(footage), *footage.size) for footage in footages], models.options
     needs = {x.model: x.need(videos, given.bits) for x in reversed(default.choices(given.frame_size)[:3])}
     listed = ", ".join(f"{need / 1e9:.1f} GB for {name.partition('/')[2]}" for name, need in needs.items())
     note(f"On a GPU, tuning on these videos needs about {listed}.")

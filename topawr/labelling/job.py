@@ -1,18 +1,20 @@
 """One dataset to label, and what labelling it gave."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from topawr.data import choose, doubts
 from topawr.data.dataset import Dataset
 from topawr.data.profile import DatasetProfile
 from topawr.labels.file import Labels
-from topawr.labels.measurement import Measurement, task_in_use
+from topawr.labels.marks import NO_MARK
+from topawr.labels.measurement import Key, Measurement, task_in_use
 from topawr.labels.outcomes import Outcomes
-from topawr.rewards.fitting import Clip
 from topawr.rewards.method import Wording
+from topawr.rewards.reward import Clip
 from topawr.rewards.task_texts import require_short
 from topawr.support import processes
 from topawr.support.console import note
@@ -29,12 +31,14 @@ class Job:
     wordings: tuple[str, ...]
     # The indices of the chosen episodes, and of this shard's part of them.
     selected: list[int]
-    own: list[int]
+    shard: list[int]
     # By task: its other wordings, and the steps that the user gave it.
     rewordings: Mapping[str, list[Wording]] = field(default_factory=dict)
     subtasks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # What the reward and the weights may know of how episodes ended.
     outcomes: Outcomes = field(default_factory=Outcomes)
+    # A VLM's success scores, for a reward that learns.
+    hints: Mapping[Key, float] = field(default_factory=dict)
     # Whether to look for faults of the cameras and the joints too.
     checks_recording: bool = False
     # The name of the label file beside `path` that holds a second reward's measurements.
@@ -59,7 +63,7 @@ class Job:
                 if not task:
                     raise EpisodeError("It has no task text.", "Give one with --task.")
                 require_short(task, error=EpisodeError)
-                clips[episode.index] = Clip(episode, footage, task)
+                clips[episode.index] = Clip(self.dataset, episode, footage, task, self.cameras)
             except EpisodeError as error:
                 reasons[episode.index] = error.one_line
         return replace(self, clips=clips, reasons=reasons)
@@ -73,10 +77,29 @@ class Job:
     def skipping(self, reasons: Mapping[int, str]) -> Self:
         return replace(self, reasons={**self.reasons, **reasons})
 
-    @property
+    @cached_property
     def chosen(self) -> dict[int, Clip]:
-        """The selected episodes whose videos can be read."""
-        return {index: self.clips[index] for index in self.selected if index in self.clips}
+        """The selected episodes whose videos can be read, with all that a reward may know of them."""
+        outcomes, marks = self.outcomes.known, self.outcomes.marks
+        return {
+            clip.index: replace(
+                clip,
+                cameras=self.cameras,
+                subtasks=self.subtasks.get(clip.task, ()),
+                outcome=outcomes.get(clip.index),
+                is_marked_bad=marks.get(clip.index, NO_MARK).is_bad,
+                hint=self.hints.get(clip.key),
+            )
+            for clip in (self.clips[index] for index in self.selected if index in self.clips)
+        }
+
+    @property
+    def texts(self) -> dict[str, Any]:
+        """The wordings and the subtasks, as the labels' settings keep them."""
+        return {
+            "wordings": {task: list(map(asdict, wordings)) for task, wordings in self.rewordings.items()},
+            "subtasks": {task: list(steps) for task, steps in self.subtasks.items()},
+        }
 
     @property
     def tasks(self) -> list[str]:
@@ -84,7 +107,7 @@ class Job:
 
     @property
     def skipped(self) -> dict[int, str]:
-        return {index: self.reasons[index] for index in self.own if index in self.reasons}
+        return {index: self.reasons[index] for index in self.shard if index in self.reasons}
 
 
 @dataclass(frozen=True)
@@ -102,14 +125,13 @@ def make_job(dataset: Dataset, profile: DatasetProfile, path: Path, shard: str |
     camera, task = choose.choose_camera(dataset, profile.camera), (profile.task or "").strip()
     require_short(task)
     selected = choose.choose_episodes(dataset, profile.episodes)
-    own = choose.choose_shard(selected, shard)
+    part = choose.choose_shard(selected, shard)
     others = [choose.short_name(other) for other in dataset.cameras if other != camera]
     choice = f" (or --camera {' or '.join(others)})" if others and not profile.camera else ""
-    note(f"{dataset.repo_id}: {len(own)} episodes, format {dataset.version}, main camera {camera}{choice}")
+    note(f"{dataset.repo_id}: {len(part)} episodes, format {dataset.version}, main camera {camera}{choice}")
     more = [] if profile.camera else [other for other in choose.colour_cameras(dataset) if other != camera]
-    job = Job(
-        dataset, path, (camera, *more), (task,) if task else (), [e.index for e in selected], [e.index for e in own]
-    )
+    selected_indices, shard_indices = ([episode.index for episode in episodes] for episodes in (selected, part))
+    job = Job(dataset, path, (camera, *more), (task,) if task else (), selected_indices, shard_indices)
     job = job.scanned(job.selected)
     if not job.clips:
         raise choose.nothing_usable(dataset, job.reasons)

@@ -1,5 +1,6 @@
-"""Labels datasets with a reward of any kind."""
+"""Labels datasets with a reward, and with a second one where a VLM and the fitted reward work together."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +8,14 @@ from pathlib import Path
 from topawr.assess.curves import progress_curves
 from topawr.assess.signal import check_signal
 from topawr.data.joints import joint_features
-from topawr.labelling.fit import label_by_fitting
 from topawr.labelling.job import Job, Labelling
 from topawr.labelling.measure import Labeller
-from topawr.labelling.scores import label_from_scores
 from topawr.labelling.sizing import stepping_down
+from topawr.labels.file import read_labels
 from topawr.labels.measurement import Key
 from topawr.rewards.fitted.reward import FittedReward
-from topawr.rewards.registry import Reward
+from topawr.rewards.registry import scorer_of
+from topawr.rewards.reward import Reward
 from topawr.rewards.scorer import Scorer
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
@@ -23,47 +24,49 @@ from topawr.support.errors import TopawrError
 _FEWEST_FOR_A_WITNESS = 10
 
 
-def label(reward: Reward, jobs: Sequence[Job], seed: int = 0, check: bool = True, audit: bool = False) -> Labelling:
-    """What the first job gave. Only a reward that fits takes more than one."""
-    return stepping_down(reward.scorer, lambda: _label(reward, jobs, seed, check, audit))
+def label(
+    reward: Reward, jobs: Sequence[Job], seed: int = 0, check: bool = True, audit: bool = False
+) -> list[Labelling]:
+    """A reward that learns fits one model to all the jobs."""
+    for job in jobs:
+        if job.path.exists():
+            read_labels(job.path)  # a file that is not ours is refused before the work, not after
+    scorer = scorer_of(reward)
+    if scorer and reward.learns:
+        hints = _hints(scorer, jobs, check, audit)
+        jobs = [replace(job, hints=hints) for job in jobs]
+    clips, started = [clip for job in jobs for clip in job.chosen.values()], time.monotonic()
+    reward.fit(clips, seed)
+    labeller = Labeller(reward, (time.monotonic() - started) / len(clips), check, audit)
+    return stepping_down(scorer, lambda: [labeller.label(job) for job in jobs])
 
 
-def _label(reward: Reward, jobs: Sequence[Job], seed: int, check: bool, audit: bool) -> Labelling:
-    labeller = Labeller(reward.scorer, check, audit) if reward.scorer else None
-    if reward.fitter:
-        hints = _hints(labeller, jobs) if labeller else {}
-        return label_by_fitting(reward.fitter, jobs, hints, seed, check, audit, reward.stored)[0]
-    (job,) = jobs
-    return labeller.label(job) if labeller else label_from_scores(job, reward.scores)
+def beside(path: Path, second: Reward) -> Path:
+    """Where a second reward keeps its own labels."""
+    return path.with_stem(f"{path.stem}-{second.name}")
 
 
 def with_witness(job: Job, device: str | None, seed: int) -> Job:
     """A VLM alone tells real failures poorly. So the fitted reward measures the episodes too, in a file of its own."""
     if not joint_features(job.dataset) or len(job.chosen) < _FEWEST_FOR_A_WITNESS:
         return job
-    fitter = FittedReward(device)
-    beside = replace(job, path=job.path.with_stem(f"{job.path.stem}-{fitter.name}"), own=job.selected)
+    witness = FittedReward(device)
+    whole = replace(job, path=beside(job.path, witness), shard=job.selected)
     try:
-        label_by_fitting(fitter, [beside], {}, seed, check=True, audit=False)
+        label(witness, [whole], seed)
     except TopawrError as error:
         warn(f"The fitted reward cannot serve as a second witness, so fewer flaws are found. {error.cause}")
         return job
-    return replace(job, witness=beside.path.name)
+    return replace(job, witness=whole.path.name)
 
 
-def scorer_path(scorer: Scorer, path: Path) -> Path:
-    """Where a VLM that only gives hints keeps its own labels."""
-    return path.with_stem(f"{path.stem}-{scorer.method.name}")
-
-
-def _hints(labeller: Labeller, jobs: Sequence[Job]) -> dict[Key, float]:
-    """A VLM's success scores, unless it fails the signal check. Its labels are kept beside the job's."""
-    progress_from = labeller.scorer.progress_from
-    beside = [replace(job, path=scorer_path(labeller.scorer, job.path), checks_recording=False) for job in jobs]
-    results = [labeller.label(job) for job in beside]
-    measurements = [each for result in results for each in result.labels.measurements.values()]
-    if labeller.check and (signal := check_signal(measurements, progress_from)).verdict != "follows_task":
+def _hints(scorer: Scorer, jobs: Sequence[Job], check: bool, audit: bool) -> dict[Key, float]:
+    """A VLM's success scores, unless it fails the signal check."""
+    of_the_vlm = [replace(job, path=beside(job.path, scorer), checks_recording=False) for job in jobs]
+    results = label(scorer, of_the_vlm, check=check, audit=audit)
+    measurements = [measurement for result in results for measurement in result.labels.measurements.values()]
+    if check and (signal := check_signal(measurements, scorer.progress_from)).verdict != "follows_task":
         warn(f"The VLM did not pass the signal check ({signal.verdict}), so its scores are not used. {signal.meaning}")
         return {}
-    curves = progress_curves(measurements, progress_from)
-    return {each.key: curve.final_gain for each, curve in zip(measurements, curves, strict=True)}
+    curves = progress_curves(measurements, scorer.progress_from)
+    return {measurement.key: curve.final_gain for measurement, curve in zip(measurements, curves, strict=True)}

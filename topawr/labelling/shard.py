@@ -1,33 +1,30 @@
 """Shares a job's episodes among the processes that `torchrun` or `accelerate launch` started."""
 
+from collections.abc import Mapping
+
 from topawr.labelling.job import Job
+from topawr.labels.measurement import Measurement
 from topawr.labels.store import Store
 from topawr.support import processes
 
 
-def is_shared() -> bool:
-    return processes.world()[1] > 1
-
-
-def own_part(job: Job) -> list[int]:
+def part_of_this_process(job: Job) -> list[int]:
     rank, size = processes.world()
-    return job.own[rank::size]
+    return job.shard[rank::size]
 
 
-def exchange(job: Job, store: Store, measured: list[int]) -> tuple[Job, list[int]]:
+def exchange(
+    job: Job, store: Store, measured: dict[int, Measurement], earlier: Mapping[int, Measurement]
+) -> tuple[Job, dict[int, Measurement]]:
     """Give every process what the others hold, since they need not share a disk.
 
-    Returns the job with what any of them skipped, and what they all measured.
+    Return the job with what any of them skipped, and what they all measured in this run.
     """
-    if not is_shared():
+    if processes.world()[1] == 1:
         return job, measured
-    with store.locked():
-        held = store.held()
-    own = [held[job.clips[index].key] for index in own_part(job) if index not in job.reasons]
-    parts = processes.gather((measured, job.reasons, own))
-    for _, reasons, theirs in parts:
-        job = job.skipping(reasons)
-        for measurement in theirs:
-            if measurement.key not in held or held[measurement.key].values.keys() < measurement.values.keys():
-                store.add(measurement)
-    return job, sorted(index for part in parts for index in part[0])
+    reused = [earlier[index] for index in part_of_this_process(job) if index in earlier and index not in measured]
+    for reasons, theirs, their_reused in processes.gather((job.reasons, measured, reused)):
+        job, measured = job.skipping(reasons), measured | theirs
+        for measurement in their_reused:
+            store.add(measurement)
+    return job, measured

@@ -25,14 +25,14 @@ def choose_model(scorer: Scorer, footages: Iterable[Footage], labels: Path | Non
     The model of the `labels` that are already there is kept if the GPU can hold it: another would measure all again.
     """
     models, options = scorer.models, scorer.models.options
-    if not scorer.method.uses_vlm or options.model or options.server or "source" in vars(models):
+    if not scorer.uses_vlm or options.model or options.server or "source" in vars(models):
         return True
     from topawr.support.devices import own_device
     from topawr.vlm import default
 
     device, choices = own_device(options.device), default.choices(options.frame_size)
-    own = default.free_bytes(device), default.memory_bytes(device), _earlier(labels, choices)
-    frees, totals, earliers = zip(*processes.gather(own), strict=True)
+    here = default.free_bytes(device), default.memory_bytes(device), _earlier(labels, choices)
+    frees, totals, earliers = zip(*processes.gather(here), strict=True)
     free, total, earlier = min(frees), min(totals), earliers[0]
     if not total:
         return True
@@ -92,7 +92,7 @@ def _earlier(labels: Path | None, choices: list["Choice"]) -> "Choice | None":
         used.append({"model": settings.model, "frame_size": settings.frame_size})
     with suppress(OSError, ValueError):
         used.append(json.loads(_memo(labels).read_bytes()))
-    return next((choice for each in used for choice in choices if asdict(choice) == each), None)
+    return next((choice for entry in used for choice in choices if asdict(choice) == entry), None)
 
 
 def _memo(labels: Path) -> Path:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from topawr.labels.readings import CUT, FROZEN, FROZEN_PICTURE, OTHER_TASK, REAL, REVERSED
-from topawr.rewards.fitting import Track
+from topawr.labels.readings import CUT, FROZEN, OTHER_TASK, REAL, REVERSED
 from topawr.rewards.method import Video
 
 _OTHER_TASKS = ("Fold the towel in half.", "Pour the water into a glass.", "Plug a charger into the socket.")
@@ -24,22 +23,10 @@ def control(video: Video, name: str, block: int = 1) -> Video:
     if name == OTHER_TASK:
         other = other_task(video.task)
         return replace(video, task=other, subtasks=(other,) if video.subtasks else ())
-    return replace(video, order=video.order[_order(len(video.order), name, block)])
+    return replace(video, order=video.order[frame_order(len(video.order), name, block)])
 
 
-def track_controls(track: Track) -> dict[str, Track]:
-    """By name. Without joints, a frozen picture would be the frozen control again."""
-    controls = {}
-    for name in (FROZEN, REVERSED, CUT):
-        order = _order(len(track.anchors), name)
-        pictures = {camera: features[order] for camera, features in track.pictures.items()}
-        controls[name] = replace(track, joints=track.joints[order], pictures=pictures)
-    if track.joints.size:
-        controls[FROZEN_PICTURE] = replace(controls[FROZEN], joints=track.joints)
-    return controls
-
-
-def _order(count: int, name: str, block: int = 1) -> NDArray[np.int64]:
+def frame_order(count: int, name: str, block: int = 1) -> NDArray[np.int64]:
     """Which of the real frames stands in each place."""
     places = np.arange(count)
     orders = {

@@ -1,8 +1,9 @@
-"""Makes a method of a function from a video to its progress, by running it again for each control and wording."""
+"""Measures with a function from a video to its progress, by running it again for each control and wording."""
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,30 +16,17 @@ from topawr.rewards.method import Estimate, Extras, Video
 from topawr.support.errors import EpisodeError, first_line
 from topawr.vlm.model import Advance
 
-# A note: the fingerprint of the demonstration that the episode was compared with.
-DEMONSTRATION = "demonstration"
-
 type Estimator = Callable[[Video], Estimate | ArrayLike]
 
 
-@dataclass(frozen=True)
-class Estimating:
-    """A method's `measure`. It keeps the function, so that compass can run that on one step."""
-
-    estimator: Estimator
-
-    def __call__(self, video: Video, extras: Extras, advance: Advance) -> Measurement:
-        return _measure(self.estimator, video, extras, advance)
-
-
-def measured_by(estimator: Estimator) -> Estimating:
-    return Estimating(estimator)
+def measured_by(estimator: Estimator) -> Callable[[Video, Extras, Advance], Measurement]:
+    return partial(_measure, estimator)
 
 
 def _measure(estimator: Estimator, video: Video, extras: Extras, advance: Advance) -> Measurement:
     # A control is averaged over the same wordings as the real video, or their differences would count as signal.
     averaged = {name: extras.wordings if extras.average and name != OTHER_TASK else () for name in extras.controls}
-    share = 1 / (1 + len(extras.wordings) + sum(1 + len(own) for own in averaged.values()))
+    share = 1 / (1 + len(extras.wordings) + sum(1 + len(wordings) for wordings in averaged.values()))
 
     def run(shown: Video) -> Estimate:
         try:
@@ -56,19 +44,18 @@ def _measure(estimator: Estimator, video: Video, extras: Extras, advance: Advanc
             return None
 
     real = run(video)
-    values = {name: finite_numbers(each, len(video.order)) for name, each in real.columns.items()}
-    curves = [np.asarray(real.progress), *(attempt(replace(video, task=each.text)) for each in extras.wordings)]
+    values = {name: finite_numbers(numbers, len(video.order)) for name, numbers in real.columns.items()}
+    curves = [np.asarray(real.progress), *(attempt(replace(video, task=wording.text)) for wording in extras.wordings)]
     answered = [curve for curve in curves if curve is not None]
     values[ESTIMATE] = np.mean(answered, axis=0) if extras.average else answered[0]
     for name, wordings in averaged.items():
         shown = control(video, name)
-        texts = [each.text for each, curve in zip(wordings, curves[1:], strict=False) if curve is not None]
-        own = [attempt(replace(shown, task=text)) for text in (shown.task, *texts)]
-        if all(curve is not None for curve in own):
-            values[column(name, ESTIMATE)] = np.mean(np.array(own), axis=0)
+        texts = [wording.text for wording, curve in zip(wordings, curves[1:], strict=False) if curve is not None]
+        of_control = [attempt(replace(shown, task=text)) for text in (shown.task, *texts)]
+        if all(curve is not None for curve in of_control):
+            values[column(name, ESTIMATE)] = np.mean(np.array(of_control), axis=0)
     finals = [None if curve is None else float(curve[-1]) for curve in curves]
     notes = json_notes(real) | ({"wording_scores": finals} if extras.wordings else {})
-    notes |= {DEMONSTRATION: video.demonstration.footage.fingerprint} if video.demonstration else {}
     return Measurement(video.footage.fingerprint, video.task, len(video.footage), video.sampled, values, notes)
 
 

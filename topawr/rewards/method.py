@@ -1,6 +1,6 @@
-"""What a reward method is given, and what it gives back."""
+"""What a reward's function of one video is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from topawr.data.episode import Episode
 from topawr.data.video import Footage, Frames
-from topawr.labels.measurement import Measurement
 from topawr.support.arrays import Array
-from topawr.vlm.model import Advance, Reel, Vlm
+from topawr.vlm.model import Reel, Vlm
 
 # Frames of one episode that a model is shown, at most: 64 s at 2 a second.
 FRAME_BUDGET = 128
@@ -42,11 +41,11 @@ class Video:
     # None for a single video file.
     episode: Episode | None = None
     subtasks: tuple[str, ...] = ()
-    # None unless the method asks for one.
+    # None unless the reward asks for one.
     model: Vlm | None = None
     # Whether the frame budget lowered the rate.
     lowered: bool = False
-    # None unless the method takes one, and the task has one.
+    # None unless the reward takes one, and the task has one.
     demonstration: Demonstration | None = None
 
     @property
@@ -84,21 +83,3 @@ class Extras:
     wordings: Sequence[Wording] = ()
     # Whether progress is the mean over the task and its wordings. Each one's final score is kept in any case.
     average: bool = True
-
-
-@dataclass(frozen=True)
-class Method:
-    name: str
-    measure: Callable[[Video, Extras, Advance], Measurement]
-    # Its prompts, or whatever else would change its values if it changed.
-    prompt: str = ""
-    uses_vlm: bool = True
-    # If set, this many frames spread over the episode, in place of --fps.
-    frames: int | None = None
-    # Whether it scores prefixes, and so gains from a video's length alone. That clock is measured and taken out.
-    has_clock: bool = False
-    takes_subtasks: bool = False
-    takes_demonstration: bool = False
-    reads_joints: bool = False
-    # A server's requests for one video of so many frames: usually, and at most.
-    requests: Callable[[int], tuple[int, int]] = lambda frames: (0, 0)

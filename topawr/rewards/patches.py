@@ -1,17 +1,15 @@
 """What a frame looks like, patch by patch, to DINOv2. A small object would vanish in a mean."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 from topawr.data.video import Footage
 from topawr.support.cache import cached
-from topawr.support.downloads import download_weights, hide_loading_bars
+from topawr.support.downloads import download, download_weights, hide_loading_bars
 from topawr.support.errors import TopawrError, first_line
 
 MODEL = "facebook/dinov2-small"
@@ -35,10 +33,7 @@ class PatchEncoder:
 
     @cached_property
     def revision(self) -> str:
-        try:
-            return Path(hf_hub_download(MODEL, "config.json")).parent.name
-        except OSError as error:
-            raise _cannot_load(error) from error
+        return download(MODEL, "config.json")[0].parent.name
 
     def _encode(self, frames: NDArray[np.uint8]) -> NDArray[np.float16]:
         import torch
@@ -62,8 +57,6 @@ class PatchEncoder:
         try:
             return AutoModel.from_pretrained(MODEL).to(device).eval()
         except OSError as error:
-            raise _cannot_load(error) from error
-
-
-def _cannot_load(error: OSError) -> TopawrError:
-    return TopawrError(f"Cannot load {MODEL}: {first_line(error)}.", "Its first use needs a connection.")
+            raise TopawrError(
+                f"Cannot load {MODEL}: {first_line(error)}.", "Its first use needs a connection."
+            ) from error

@@ -7,8 +7,9 @@ from importlib.metadata import EntryPoint
 from typing import Any
 
 from topawr.rewards.estimates import Estimator, measured_by
-from topawr.rewards.method import Method, Video
-from topawr.rewards.scorer import Models, Scorer
+from topawr.rewards.method import Video
+from topawr.rewards.models import Models
+from topawr.rewards.scorer import Scorer
 from topawr.support.errors import TopawrError, first_line
 
 
@@ -55,12 +56,13 @@ def _scorer(name: str, function: Estimator, place: str, version: str, models: Mo
             raise TopawrError(cause, f"See line {frame.lineno} of {frame.filename}.") from error
 
     requests = getattr(function, "requests", 0)
-    method = Method(
+    return Scorer(
         name,
         measured_by(guarded),
-        f"{place} {version}",
-        getattr(function, "uses_vlm", False),
-        getattr(function, "frames", None),
+        models,
+        prompt=f"{place} {version}",
+        uses_vlm=getattr(function, "uses_vlm", False),
+        frames=getattr(function, "frames", None),
         requests=lambda frames: (requests, requests),
+        identity=(place, version),
     )
-    return Scorer(method, models, (place, version))

@@ -26,14 +26,16 @@ def read_steps(given: object, tasks: Sequence[str]) -> dict[str, tuple[str, ...]
             warn(f"{path} holds no subtasks.")
     if given is None:
         return {}
-    lists = {str(task): _steps(own) for task, own in (given if isinstance(given, Mapping) else {"": given}).items()}
+    lists = {
+        str(task): _steps(listed) for task, listed in (given if isinstance(given, Mapping) else {"": given}).items()
+    }
     steps = task_texts.by_task(lists, tasks, "subtask")
     if len(steps) < len(lists):
         raise TopawrError("One task has two lists of subtasks.", "Spell each task in one way, and list it once.")
     if len(steps) == 1 and not steps.keys() & set(tasks):
         raise unknown_choice("task with subtasks", next(iter(steps)), tasks)
     task_texts.show(steps, tasks, "subtask")
-    return {task: tuple(own) for task, own in steps.items()}
+    return {task: tuple(listed) for task, listed in steps.items()}
 
 
 def _names_a_file(text: str) -> bool:
@@ -49,8 +51,8 @@ def _content(path: Path) -> object:
     return content or []
 
 
-def _steps(own: object) -> list[str]:
-    items = own.split(";") if isinstance(own, str) else own
+def _steps(given: object) -> list[str]:
+    items = given.split(";") if isinstance(given, str) else given
     if not isinstance(items, list | tuple) or not all(isinstance(x, str) for x in items) or not "".join(items).strip():
         raise TopawrError("Cannot read the subtasks.", 'Write them like "Open the drawer; Put the cube in it".')
     steps = [item.strip() for item in items if item.strip()]

@@ -54,7 +54,7 @@ def read_listed(path: Path) -> Any:
 
 def find_task(text: str, tasks: Sequence[str]) -> str | None:
     """The task that `text` names, though it may differ in letter case, spacing and punctuation."""
-    for form in (str, lambda each: each.split(), _words):
+    for form in (str, lambda words: words.split(), _words):
         if len(named := [task for task in tasks if form(task) == form(text)]) == 1:
             return named[0]
     return None
@@ -65,8 +65,8 @@ def by_task[T](lists: Mapping[str, Sequence[T]], tasks: Sequence[str], kind: str
     if "" in lists and len(tasks) > 1:
         raise TopawrError(f"One list of {kind}s cannot serve {len(tasks)} tasks.", "Put a list under each task's text.")
     found: dict[str, list[T]] = {}
-    for text, own in lists.items():
-        found.setdefault((find_task(text, tasks) or text) if text else tasks[0], []).extend(own)
+    for text, listed in lists.items():
+        found.setdefault((find_task(text, tasks) or text) if text else tasks[0], []).extend(listed)
     return found
 
 

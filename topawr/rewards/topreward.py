@@ -10,8 +10,10 @@ from scipy.special import expit
 from topawr.labels.measurement import Measurement
 from topawr.labels.readings import CUT, OTHER_TASK, REAL, column
 from topawr.rewards.controls import control
-from topawr.rewards.method import Extras, Method, Video
+from topawr.rewards.method import Extras, Video
+from topawr.rewards.models import Request
 from topawr.rewards.questions import ANSWERS, PROMPT, SUCCESS_QUESTIONS
+from topawr.rewards.scorer import Scorer
 from topawr.support.errors import EpisodeError
 from topawr.vlm.model import Advance, Query, ignore, not_a_number
 
@@ -31,9 +33,9 @@ def query(
 
 
 def require_numbers(logprobs: Sequence[NDArray[np.float32]]) -> None:
-    if any(np.isnan(each).any() for each in logprobs):
+    if any(np.isnan(table).any() for table in logprobs):
         raise not_a_number()
-    if not all(np.isfinite(each).all() for each in logprobs):
+    if not all(np.isfinite(table).all() for table in logprobs):
         raise EpisodeError(
             "An answer is below the last of the tokens that the server lists, so its probability is unknown.",
             "Use a vLLM that has logprob_token_ids.",
@@ -50,27 +52,31 @@ def measure(video: Video, extras: Extras, advance: Advance = ignore) -> Measurem
         tasks = [shown.task, *(texts if extras.average and name != OTHER_TASK else [])]
         queries[name] = [query(replace(shown, task=task)) for task in tasks]
     reworded = [replace(whole, task=text) for text in [video.task, *texts]] if texts else []
-    finals = [query(each, after=None if extras.average else (-1,)) for each in reworded]
+    finals = [query(shown, after=None if extras.average else (-1,)) for shown in reworded]
     success = {name: query(whole, *question) for name, question in SUCCESS_QUESTIONS.items()}
-    asked = list(dict.fromkeys([*(each for own in queries.values() for each in own), *finals, *success.values()]))
+    asked = list(
+        dict.fromkeys([*(question for worded in queries.values() for question in worded), *finals, *success.values()])
+    )
     answers = dict(zip(asked, video.vlm.ask(video.reel, asked, advance), strict=True))
-    require_numbers([answers[each] for each in asked if each not in success.values()])
+    require_numbers([answers[question] for question in asked if question not in success.values()])
 
     values: dict[str, NDArray[np.float32]] = {}
-    for name, own in queries.items():
-        true, false = np.mean([answers[each] for each in own], axis=0).T
+    for name, worded in queries.items():
+        true, false = np.mean([answers[question] for question in worded], axis=0).T
         values |= {column(name, "logp_true"): true, column(name, "logp_false"): false}
     notes: dict[str, object] = {}
-    if all(np.isfinite(answers[each]).all() for each in success.values()):
-        completion, yes = (answers[each] @ [1.0, -1.0] for each in success.values())
+    if all(np.isfinite(answers[question]).all() for question in success.values()):
+        completion, yes = (answers[question] @ [1.0, -1.0] for question in success.values())
         notes["success"] = {"completion_change": float(completion[-1] - completion[0]), "yes_margin": float(yes[0])}
     if finals:
-        notes["wording_scores"] = [float(expit(answers[each][-1] @ [1.0, -1.0])) for each in finals]
+        notes["wording_scores"] = [float(expit(answers[question][-1] @ [1.0, -1.0])) for question in finals]
     return Measurement(video.footage.fingerprint, video.task, len(video.footage), video.sampled[lasts], values, notes)
 
 
 def _requests(frames: int) -> tuple[int, int]:
-    return -(-frames // 2) + 3, -(-frames // 2) + 3
+    count = -(-frames // 2) + 3
+    return count, count
 
 
-METHOD = Method("topreward", measure, PROMPT, has_clock=True, requests=_requests)
+def make(request: Request) -> Scorer:
+    return Scorer(request.name, measure, request.models, PROMPT, has_clock=True, requests=_requests)

@@ -47,9 +47,9 @@ def read_wordings(given: object, tasks: Sequence[str]) -> tuple[Wordings, str | 
         raise unknown_choice("task with wordings", next(iter(found)), tasks)
     if is_file and not any(found.values()):
         warn(f"{given} holds no wordings, so only the task's own text is used.")
-    texts = {task: [wording.text for wording in own] for task, own in found.items()}
-    for own in texts.values():
-        task_texts.require_few(own, "wording")
+    texts = {task: [wording.text for wording in listed] for task, listed in found.items()}
+    for listed in texts.values():
+        task_texts.require_few(listed, "wording")
     task_texts.show(texts, tasks, "wording")
     return found, author
 
@@ -101,13 +101,13 @@ def _sorted(content: Any, tasks: Sequence[str]) -> tuple[Wordings, str | None]:
         author = content.pop("written_by", None)
     if not isinstance(content, dict) or any(keyword(key) in KINDS and key not in tasks for key in content):
         content = {"": content}
-    found = task_texts.by_task({task: _flat(own) for task, own in content.items()}, tasks, "wording")
-    return {task: list(dict.fromkeys(own)) for task, own in found.items()}, author
+    found = task_texts.by_task({task: _flat(listed) for task, listed in content.items()}, tasks, "wording")
+    return {task: list(dict.fromkeys(listed)) for task, listed in found.items()}, author
 
 
-def _flat(own: object) -> list[Wording]:
+def _flat(listed: object) -> list[Wording]:
     wordings = []
-    for name, texts in (own if isinstance(own, Mapping) else {"other": own}).items():
+    for name, texts in (listed if isinstance(listed, Mapping) else {"other": listed}).items():
         if (kind := keyword(str(name))) not in KINDS:
             raise unknown_choice("kind of wording", name, KINDS)
         texts = [texts] if isinstance(texts, str) else texts or []

@@ -63,7 +63,7 @@ class Choice:
 def choices(frame_size: int | None = None) -> list[Choice]:
     """The best first. Last comes the smallest model on smaller frames, unless the user chose their size."""
     whole = [Choice(name, frame_size) for name in _ACCELERATOR_MODELS]
-    return whole + [Choice(each.model, size) for each in whole[-1:] for size in _SMALLER_FRAME_SIZES if not frame_size]
+    return whole if frame_size else whole + [Choice(whole[-1].model, size) for size in _SMALLER_FRAME_SIZES]
 
 
 def default_model(memory: float, bits: int | None = None, videos: Sequence[Size] = LONGEST) -> str:

@@ -58,9 +58,9 @@ class LocalModel(Vlm):
         ends = [[(n + 1) * self.frames_per_block for n in query.blocks(self.frames_per_block)] for query in queries]
         frames, work = np.stack([self.shrink(frame) for frame in reel.frames]), sum(map(sum, ends))
         results = []
-        for query, own in zip(queries, ends, strict=True):
+        for query, its_ends in zip(queries, ends, strict=True):
             rows = []
-            for end in own:
+            for end in its_ends:
                 rows.append(self._answer(frames[list(query.order[:end])], query.times[:end], query))
                 advance(end / work)
             results.append(np.array(rows, np.float32))
@@ -101,7 +101,7 @@ class LocalModel(Vlm):
         """A model that takes a video frame by frame gets a snippet as pictures."""
         parts = list(turn.parts)
         if self.frames_per_block == 1 or getattr(self.processor, "video_processor", None) is None:
-            parts = [each for part in parts for each in (part.order if isinstance(part, Snippet) else [part])]
+            parts = [piece for part in parts for piece in (part.order if isinstance(part, Snippet) else [part])]
         content = [
             {"type": "text", "text": x}
             if isinstance(x, str)
@@ -170,8 +170,8 @@ class LocalModel(Vlm):
             return self._processed_video(opening + text, frames, metadata)
 
     def _processed_video(self, text: str, frames: NDArray[np.uint8], metadata: dict[str, Any]) -> dict[str, Any]:
-        if marks_each_block(own := self.processor):
-            text = text.replace(own.vision_start_token + own.video_token + own.vision_end_token, own.video_token)
+        if marks_each_block(qwen := self.processor):
+            text = text.replace(qwen.vision_start_token + qwen.video_token + qwen.vision_end_token, qwen.video_token)
         return self._processed(text, videos=[frames], video_metadata=[metadata], do_sample_frames=False)
 
     def _image_inputs(self, reel: Reel, shown: list[int], text: str) -> dict[str, Any]:

@@ -84,11 +84,11 @@ class ServerModel(Vlm):
                 self._tokens[answer] = self._client.token(self._name, answer)
         ends = [[(n + 1) * self.frames_per_block for n in query.blocks(self.frames_per_block)] for query in queries]
         results = []
-        for query, own in zip(queries, ends, strict=True):
-            bodies = [self._prefix(reel, query, end) for end in own]
+        for query, its_ends in zip(queries, ends, strict=True):
+            bodies = [self._prefix(reel, query, end) for end in its_ends]
             with threads(self.concurrency) as pool:
                 answers = list(pool.map(self._client.chat, bodies))
-            counts = sorted({(end, answer["prompt_tokens"]) for end, answer in zip(own, answers, strict=True)})
+            counts = sorted({(end, answer["prompt_tokens"]) for end, answer in zip(its_ends, answers, strict=True)})
             for (shorter, before), (longer, after) in pairwise(counts):
                 if after <= before:
                     for body in bodies:  # or a restarted server would be blamed for these answers
@@ -97,7 +97,7 @@ class ServerModel(Vlm):
             results.append(np.array([self._logprobs(answer, query.answers) for answer in answers], np.float32))
             for body in compress(bodies, np.isinf(results[-1]).any(axis=1)):  # a newer server may list them
                 self._client.forget(body)
-            advance(len(own) / sum(map(len, ends)))
+            advance(len(its_ends) / sum(map(len, ends)))
         return results
 
     def generate(self, reel: Reel, parts: Sequence[str | int], form: Form, attempt: int = 0) -> str:

@@ -40,8 +40,8 @@ class SmolVLM(Family):
     def shrink(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
         if frame.shape[:2] == (self.frame_size, self.frame_size):
             return frame
-        own, video = self.processor.video_processor, torch.from_numpy(np.ascontiguousarray(frame))[None]
-        small = own.resize(video.permute(0, 3, 1, 2), SizeDict(**dict(own.size)), own.resample)
+        stock, video = self.processor.video_processor, torch.from_numpy(np.ascontiguousarray(frame))[None]
+        small = stock.resize(video.permute(0, 3, 1, 2), SizeDict(**dict(stock.size)), stock.resample)
         return small[0].permute(1, 2, 0).contiguous().numpy()
 
     def encode(self, frames: NDArray[np.uint8]) -> Tensor:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from topawr.labels.marks import Mark
-from topawr.labels.measurement import CONFIDENCE, FINISHED, Measurement
+from topawr.labels.measurement import CONFIDENCE, ESTIMATE, FINISHED, Measurement
 from topawr.labels.readings import column
 from topawr.research.tune.audit import audit_of, has_helped
 from topawr.research.tune.episodes import split_episodes
@@ -16,7 +16,7 @@ from topawr.research.tune.loss import tuning_loss
 from topawr.research.tune.targets import Target
 from topawr.research.tune.texts import split_texts
 from topawr.rewards.controls import other_task
-from topawr.rewards.method import Estimate, Video, Wording
+from topawr.rewards.method import Video, Wording
 from topawr.rewards.questions import ANSWERS
 from topawr.vlm.model import Reel
 
@@ -26,7 +26,8 @@ STEADY = [0, 0.25, 0.5, 0.75, 1]
 
 
 def fitted(progress, confidence=1.0, finished=None):
-    return np.arange(5), Estimate(progress, {CONFIDENCE: np.broadcast_to(confidence, 5)}, {FINISHED: finished})
+    values = {ESTIMATE: np.array(progress), CONFIDENCE: np.broadcast_to(confidence, 5)}
+    return Measurement("", TASK, 5, np.arange(5), values, {FINISHED: finished})
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from transformers import AutoModelForImageTextToText
 import topawr
 from benchmarks import footage, random_qwen
 from topawr.research.tune import loop
+from topawr.research.tune.split import SplitEngine
 from topawr.rewards.questions import ANSWERS, PROMPT
 from topawr.support.errors import TopawrError
 from topawr.vlm.adapter import CONFIG, WEIGHTS
@@ -23,7 +24,6 @@ from topawr.vlm.default import CPU_MODEL
 from topawr.vlm.engine import Batching
 from topawr.vlm.loading import find_model
 from topawr.vlm.model import Query, Reel
-from topawr.vlm.split import SplitEngine
 
 OPTIONS = {"steps": 160, "frame_size": 64, "device": "cpu", "outcomes": {0: "failure"}}
 STORED = Path(__file__).parents[2] / "stored/adapter"

@@ -21,6 +21,7 @@ from topawr.labels.outcomes import Outcomes
 from topawr.labels.readings import REAL, reading, voc
 from topawr.research.audit import wording
 from topawr.research.audit.metrics import Mean, kendall_tau_a, mean_of
+from topawr.rewards.sampling import spread
 from topawr.sim.truth import read_truth
 from topawr.support.arrays import Array
 
@@ -29,7 +30,7 @@ _CURVE_POINTS = 21
 
 
 @dataclass(frozen=True)
-class Finding:
+class RewardAudit:
     dataset: str
     simulated: bool
     reward: str
@@ -61,7 +62,7 @@ class Finding:
     detection: Detection
 
 
-def finding(
+def audit_reward(
     dataset: Dataset,
     reward: str,
     path: Path,
@@ -69,7 +70,7 @@ def finding(
     outcomes: Mapping[int, float],
     paper: bool = False,
     wordings_by: str | None = None,
-) -> Finding:
+) -> RewardAudit:
     measurements = list(labels.measurements.values())
     real = {REAL: {n: reading(m, labels.progress_from) for n, m in enumerate(measurements)}}
     curves = control_curves(measurements, labels.progress_from) or real
@@ -85,10 +86,8 @@ def finding(
     errors = [100 * np.abs(x - truth[index]).mean() for index, x in dense.items() if len(x) == len(truth[index])]
     seconds = [m.notes["seconds"] for m in measurements if "seconds" in m.notes]
     shown = repr([(m.fingerprint, m.anchors.tolist()) for m in measurements])
-    facts = stored_facts(dataset.episodes, Labelled(path, labels, labels.measurements)).with_outcomes(
-        Outcomes(outcomes)
-    )
-    return Finding(
+    facts = stored_facts(dataset.episodes, Labelled(path, labels, labels.measurements))
+    return RewardAudit(
         dataset=dataset.repo_id,
         simulated=dataset.simulated,
         reward=reward,
@@ -99,10 +98,10 @@ def finding(
         episodes=len(measurements),
         missing=[Skipped(index, reason) for index, reason in labels.missing.items()],
         signal=signal_of(labels),
-        voc={name: mean_of([voc(thin(curve)) for curve in own.values()]) for name, own in curves.items()},
-        gain={name: mean_of(list(own.values())) for name, own in gains.items()},
+        voc={name: mean_of([voc(thin(curve)) for curve in by_episode.values()]) for name, by_episode in curves.items()},
+        gain={name: mean_of(list(by_episode.values())) for name, by_episode in gains.items()},
         lead={name: mean_of(lead.tolist()) for name, lead in leads_of(gains).items()},
-        curves={name: mean_curve(list(own.values())) for name, own in curves.items()},
+        curves={name: mean_curve(list(by_episode.values())) for name, by_episode in curves.items()},
         outcomes=len(grades),
         kendall_tau=kendall_tau_a(next(iter(scores.values())), grades, tasks),
         roc_auc={name: roc_auc(values, grades == 1) for name, values in scores.items()},
@@ -110,7 +109,7 @@ def finding(
         seconds=float(np.mean(seconds)) if seconds else None,
         wordings=wording.wording_metrics(_scored(labels, outcomes)),
         wordings_by=wordings_by,
-        detection=detection_of(assess(facts), labels),
+        detection=detection_of(assess(facts.with_outcomes(Outcomes(outcomes))), labels),
     )
 
 
@@ -120,16 +119,16 @@ def mean_curve(curves: list[Array]) -> list[float]:
 
 
 def _paper_prefixes(curve: Array) -> Array:
-    return curve[np.unique(np.linspace(0, len(curve) - 1, _PAPER_PREFIXES).round().astype(int))]
+    return curve[spread(len(curve), _PAPER_PREFIXES)]
 
 
-def _scored(labels: Labels, outcomes: Mapping[int, float]) -> list[wording.Scored]:
+def _scored(labels: Labels, outcomes: Mapping[int, float]) -> list[wording.Reworded]:
     episodes = []
     for index, measurement in labels.measurements.items():
         if "wording_scores" in measurement.notes:
             original, *others = measurement.notes["wording_scores"]
-            kinds = [each["kind"] for each in labels.settings.options["wordings"][measurement.task]]
+            kinds = [given["kind"] for given in labels.settings.options["wordings"][measurement.task]]
             scores = [(kind, wording.on_scale(x)) for kind, x in zip(kinds, others, strict=True) if x is not None]
             label = wording.on_scale(outcomes[index]) if index in outcomes else None
-            episodes.append(wording.Scored(measurement.task, wording.on_scale(original), scores, label))
+            episodes.append(wording.Reworded(measurement.task, wording.on_scale(original), scores, label))
     return episodes

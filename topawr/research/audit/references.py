@@ -1,13 +1,11 @@
 """Scripted rewards whose verdicts are known. They test the audit itself, and `relabel` does not offer them."""
 
 import zlib
-from collections.abc import Callable
 
 import numpy as np
 
 from topawr.data.doubts import coarse
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Method, Video
+from topawr.rewards.method import Video
 from topawr.sim.truth import read_truth
 from topawr.support.arrays import Array
 from topawr.support.errors import TopawrError
@@ -38,5 +36,4 @@ def noise(video: Video) -> Array:
     return np.random.default_rng(seed).uniform(0, 1, len(video.order))
 
 
-_FUNCTIONS: list[Callable[[Video], Array]] = [true_progress, clock, change, noise]
-REFERENCES = {each.__name__: Method(each.__name__, measured_by(each), uses_vlm=False) for each in _FUNCTIONS}
+REFERENCES = {function.__name__: function for function in (true_progress, clock, change, noise)}

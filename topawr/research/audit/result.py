@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from topawr.labels.readings import FROZEN, REAL, REVERSED
-from topawr.research.audit.finding import Finding
+from topawr.research.audit.finding import RewardAudit
 from topawr.research.audit.wording import BOUNDARY
 from topawr.research.benchmarks.metrics import CLOCK
 from topawr.research.benchmarks.standing import VIDEOS, Standing
@@ -36,7 +36,7 @@ class NotAudited:
 @dataclass(frozen=True)
 class AuditResult(Result):
     output_dir: Path
-    findings: list[Finding]
+    findings: list[RewardAudit]
     skipped: list[NotAudited]
     # Whether VOC is the paper's: of log P(True), at 15 prefixes.
     paper: bool
@@ -61,11 +61,11 @@ class AuditResult(Result):
         return "\n".join([*lines, f"Next: topawr report {shlex.quote(shown(self.output_dir))}"])
 
     def _tables(self) -> list[str]:
-        datasets = list(dict.fromkeys(each.dataset for each in self.findings))
-        lines = [line for each in self.findings for line in _details(each)] if len(datasets) == 1 else []
+        datasets = list(dict.fromkeys(audit.dataset for audit in self.findings))
+        lines = [line for audit in self.findings for line in _details(audit)] if len(datasets) == 1 else []
         for dataset in datasets:
-            own = [each for each in self.findings if each.dataset == dataset]
-            lines += [dataset + " (simulated)" * own[0].simulated, *_side_by_side(own), ""]
+            audits = [audit for audit in self.findings if audit.dataset == dataset]
+            lines += [dataset + " (simulated)" * audits[0].simulated, *_side_by_side(audits), ""]
         if len(datasets) > 1:
             lines += ["Mean over the datasets", *_means(self.findings), ""]
         return [
@@ -75,7 +75,7 @@ class AuditResult(Result):
         ]
 
 
-def _standing(standing: Standing, findings: Sequence[Finding]) -> list[str]:
+def _standing(standing: Standing, findings: Sequence[RewardAudit]) -> list[str]:
     rows = [
         [x.reward, f"{x.metric} ({'lower' if x.lower_is_better else 'higher'} is better)", x.episodes]
         + [None if x.values[video] is None else f"{x.values[video]:z.3f}" for video in VIDEOS]
@@ -87,7 +87,7 @@ def _standing(standing: Standing, findings: Sequence[Finding]) -> list[str]:
         listed = "; ".join(f"{name} {value:g}" for name, value in figures.items())
         lines.append(f"Published {metric} (arXiv {standing.paper}{size}): {listed}.")
     for score in (x for x in standing.scores if x.metric == standing.scores[0].metric):
-        verdicts = Counter(each.signal.verdict for each in findings if each.reward == score.reward)
+        verdicts = Counter(audit.signal.verdict for audit in findings if audit.reward == score.reward)
         counted = ", ".join(name if score.datasets == 1 else f"{name} on {n}" for name, n in verdicts.most_common())
         text = f"The signal check says of {score.reward}: {counted}."
         if score.values[REAL] is None:
@@ -100,7 +100,7 @@ def _standing(standing: Standing, findings: Sequence[Finding]) -> list[str]:
     return [*lines, f"`clock` is what a reward gets that only rises with time. {standing.caveat}".rstrip()]
 
 
-def _details(found: Finding) -> list[str]:
+def _details(found: RewardAudit) -> list[str]:
     lines = [f"{found.reward}: {found.signal.meaning} {found.signal.advice}".rstrip()]
     lines.append(f"  model {found.model} {found.model_hash[:12]}".rstrip() + f", frames {found.frames_hash}")
     rows: list[list[object]] = [[name, found.voc[name], found.gain[name], found.lead.get(name)] for name in found.voc]
@@ -116,7 +116,7 @@ def _details(found: Finding) -> list[str]:
     return [*lines, "", *(f"  {line}" for line in found.detection.summary().splitlines()), ""]
 
 
-def _side_by_side(findings: Sequence[Finding]) -> list[str]:
+def _side_by_side(findings: Sequence[RewardAudit]) -> list[str]:
     header = ["reward", "verdict", "episodes", "VOC", "frozen", "reversed", "τa", "ROC-AUC", "error", "s/episode"]
     rows = []
     for x in findings:
@@ -125,15 +125,15 @@ def _side_by_side(findings: Sequence[Finding]) -> list[str]:
     return _table(header, rows)
 
 
-def _means(findings: Sequence[Finding]) -> list[str]:
+def _means(findings: Sequence[RewardAudit]) -> list[str]:
     """By owner, which keeps the paper's two suites apart."""
     groups = defaultdict(list)
-    for each in findings:
-        groups[each.dataset.partition("/")[0], each.reward].append(each.voc)
+    for audit in findings:
+        groups[audit.dataset.partition("/")[0], audit.reward].append(audit.voc)
     rows = []
-    for (owner, reward), own in groups.items():
-        values = [[voc[name].mean for voc in own if name in voc] for name in (REAL, FROZEN, REVERSED)]
-        rows.append([f"{owner}/*", reward, len(own), *(float(np.mean(x)) if x else None for x in values)])
+    for (owner, reward), vocs in groups.items():
+        values = [[voc[name].mean for voc in vocs if name in voc] for name in (REAL, FROZEN, REVERSED)]
+        rows.append([f"{owner}/*", reward, len(vocs), *(float(np.mean(x)) if x else None for x in values)])
     return _table(["owner", "reward", "datasets", "VOC", "frozen", "reversed"], rows)
 
 

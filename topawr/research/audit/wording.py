@@ -14,7 +14,7 @@ BOUNDARY = (
 
 
 @dataclass(frozen=True)
-class Scored:
+class Reworded:
     """One episode."""
 
     task: str
@@ -46,9 +46,11 @@ def on_scale(share: float) -> float:
     return 1 + 4 * float(np.clip(share, 0, 1))
 
 
-def wording_metrics(episodes: Sequence[Scored]) -> list[WordingMetrics]:
+def wording_metrics(episodes: Sequence[Reworded]) -> list[WordingMetrics]:
     """For each kind that there is, then for all together."""
-    present = [kind for kind in KINDS if any(own == kind for each in episodes for own, _ in each.others)]
+    present = [
+        kind for kind in KINDS if any(its_kind == kind for episode in episodes for its_kind, _ in episode.others)
+    ]
     return [_metrics(episodes, kind) for kind in [*present, *["all"] * (len(present) > 1)]]
 
 
@@ -56,28 +58,36 @@ def _verdicts(scores: Sequence[float]) -> np.ndarray:
     return (np.array(scores) >= 3.5).astype(int) - (np.array(scores) < 2.5)
 
 
-def _metrics(every: Sequence[Scored], kind: str) -> WordingMetrics:
-    rows = [(each, [each.original, *(x for own, x in each.others if kind in (own, "all"))]) for each in every]
-    rows = [(each, scores) for each, scores in rows if len(scores) > 1]
-    verdicts = [_verdicts(scores) for _, scores in rows]
-    flips = [other != own[0] for own in verdicts for other in own[1:] if other and own[0]]
-    labelled = [(each, scores) for each, scores in rows if each.label is not None]
-    comparable, regrets = any(np.count_nonzero(own) > 1 for own in verdicts), []
-    for task in dict.fromkeys(each.task for each, _ in labelled):
-        peers = [(each.label, scores[1:]) for each, scores in labelled if each.task == task]
+def _selection_regrets(labelled: Sequence[tuple[Reworded, list[float]]]) -> list[float]:
+    """One for each wording of each task whose episodes differ in their labels."""
+    regrets = []
+    for task in dict.fromkeys(episode.task for episode, _ in labelled):
+        peers = [(episode.label, scores[1:]) for episode, scores in labelled if episode.task == task]
         width = max(len(scores) for _, scores in peers)
         labels, table = (np.array(x) for x in zip(*(peer for peer in peers if len(peer[1]) == width), strict=True))
-        if np.ptp(labels) > 0:  # among equals, no pick is wrong
+        if np.ptp(labels) > 0:
             regrets += [labels.max() - labels[column == column.max()].mean() for column in table.T]
+    return regrets
+
+
+def _metrics(episodes: Sequence[Reworded], kind: str) -> WordingMetrics:
+    rows = []
+    for episode in episodes:
+        if others := [score for its_kind, score in episode.others if kind in (its_kind, "all")]:
+            rows.append((episode, [episode.original, *others]))
+    verdicts = [_verdicts(scores) for _, scores in rows]
+    flips = [other != row[0] for row in verdicts for other in row[1:] if other and row[0]]
+    labelled = [(episode, scores) for episode, scores in rows if episode.label is not None]
+    comparable = any(np.count_nonzero(row) > 1 for row in verdicts)
     return WordingMetrics(
         kind=kind,
         episodes=len(rows),
         scores=sum(map(len, verdicts)),
-        excluded=sum(int((own == 0).sum()) for own in verdicts),
-        crossing_rate=_mean([own.max() > 0 > own.min() for own in verdicts if comparable]),
+        excluded=sum(int((row == 0).sum()) for row in verdicts),
+        crossing_rate=_mean([row.max() > 0 > row.min() for row in verdicts if comparable]),
         flip_rate=_mean(flips),
-        mean_error=_mean([abs(np.mean(scores) - (each.label or 0)) for each, scores in labelled]),
-        selection_regret=_mean(regrets),
+        mean_error=_mean([abs(np.mean(scores) - (episode.label or 0)) for episode, scores in labelled]),
+        selection_regret=_mean(_selection_regrets(labelled)),
     )
 
 

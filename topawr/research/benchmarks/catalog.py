@@ -60,7 +60,7 @@ class Benchmark:
         if not (folder := Path(root).expanduser()).is_dir():
             raise TopawrError(f"{folder} is not a folder.", f"Give --root the folder that holds {self.title}.")
         places = {repo_id: (folder / repo_id, folder / repo_id.partition("/")[2]) for repo_id in self.repo_ids}
-        found = [DatasetProfile(name, own) for name, both in places.items() for own in both if own.is_dir()]
+        found = [DatasetProfile(name, place) for name, both in places.items() for place in both if place.is_dir()]
         only = self.repo_ids[0] if len(self.repo_ids) == 1 else None
         return found or [DatasetProfile(only or "/".join(folder.resolve().parts[1:][-2:]), folder)]
 

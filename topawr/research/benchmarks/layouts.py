@@ -107,7 +107,7 @@ def _indexed[T](
     info = {"codebase_version": PLAIN_VIDEOS, "features": {clips.CAMERA: {"dtype": "video"}}}
     unread = tuple(Episode(number, "", 0, 0, 1, None, {}, root) for number in range(len(entries)))
     dataset = Dataset(repo_id, root, info, unread)
-    dataset.fetch(entries[each.index].video for each in choose.choose_episodes(dataset, profile.episodes))
+    dataset.fetch(entries[episode.index].video for episode in choose.choose_episodes(dataset, profile.episodes))
     episodes = tuple(clips.clip_episodes(root, entries, lambda files: None))
     dataset = replace(dataset, info=info | {"fps": max(episode.fps for episode in episodes)}, episodes=episodes)
     return dataset, {number: more for number, (_, more) in enumerate(rows)}

@@ -10,7 +10,7 @@ from scipy.special import expit
 from topawr.assess.curves import is_share
 from topawr.labels.file import Labels
 from topawr.labels.readings import READINGS, REAL, has_control, reading
-from topawr.research.audit.finding import Finding
+from topawr.research.audit.finding import RewardAudit
 from topawr.research.audit.metrics import kendall_tau_a
 from topawr.research.benchmarks.layouts import Part
 from topawr.support.arrays import Array
@@ -26,11 +26,11 @@ class Measured:
     part: Part
     outcomes: Mapping[int, float]
     labels: Labels
-    finding: Finding
+    audit: RewardAudit
 
 
 def voc(measured: Measured, video: str) -> float | None:
-    found = measured.finding.voc.get(video)
+    found = measured.audit.voc.get(video)
     return 1.0 if video == CLOCK else found.mean if found else None
 
 
@@ -57,17 +57,17 @@ def grade_error(measured: Measured, video: str) -> float | None:
     for index, final in _finals(measured.labels, video).items():
         if index in measured.outcomes:
             errors[measured.part.subsets.get(index)].append(abs(round(4 * final) - 4 * measured.outcomes[index]))
-    return float(np.mean([np.mean(own) for own in errors.values()])) if errors else None
+    return float(np.mean([np.mean(subset) for subset in errors.values()])) if errors else None
 
 
 def crossing_rate(measured: Measured, video: str) -> float | None:
     """Over all kinds of wording together. The controls are not run under other wordings."""
-    rows = measured.finding.wordings
+    rows = measured.audit.wordings
     return 0.0 if video == CLOCK else rows[-1].crossing_rate if rows and video == REAL else None
 
 
 def wording_error(measured: Measured, video: str) -> float | None:
-    rows = measured.finding.wordings
+    rows = measured.audit.wordings
     if video == CLOCK:
         return float(np.mean(errors)) if (errors := _errors_of_a_five(measured)) else None
     return rows[-1].mean_error if rows and video == REAL else None
@@ -88,7 +88,7 @@ def _curves(labels: Labels, video: str) -> dict[int, Array]:
     """From 0 to 1 at each anchor. TOPReward's log P(True) is scaled within each video, as the papers do it."""
     measurements, source = labels.measurements, labels.progress_from
     if video == CLOCK:
-        return {index: each.anchors / (each.length - 1) for index, each in measurements.items()}
+        return {index: measurement.anchors / (measurement.length - 1) for index, measurement in measurements.items()}
     if source in READINGS:
         return {index: _scaled(curve, curve) for index, curve in _readings(labels, "logp", video).items()}
     curves, real = _readings(labels, source, video), _readings(labels, source, REAL)
@@ -101,7 +101,11 @@ def _curves(labels: Labels, video: str) -> dict[int, Array]:
 
 
 def _readings(labels: Labels, source: str, video: str) -> dict[int, Array]:
-    return {i: reading(each, source, video) for i, each in labels.measurements.items() if has_control(each, video)}
+    return {
+        i: reading(measurement, source, video)
+        for i, measurement in labels.measurements.items()
+        if has_control(measurement, video)
+    }
 
 
 def _scaled(curve: Array, among: Array) -> Array:

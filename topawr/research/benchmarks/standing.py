@@ -44,14 +44,17 @@ class Standing:
 
 def standing(benchmark: Benchmark, measured: Sequence[Measured]) -> Standing:
     by_reward = defaultdict(list)
-    for each in measured:
-        by_reward[each.finding.reward].append(each)
+    for dataset in measured:
+        by_reward[dataset.audit.reward].append(dataset)
     scores = []
     for metric in benchmark.metrics:
-        for reward, own in by_reward.items():
-            found = {video: [x for each in own if (x := metric.measure(each, video)) is not None] for video in VIDEOS}
+        for reward, datasets in by_reward.items():
+            found = {
+                video: [x for dataset in datasets if (x := metric.measure(dataset, video)) is not None]
+                for video in VIDEOS
+            }
             values = {video: float(np.mean(x)) if x else None for video, x in found.items()}
-            episodes = sum(each.finding.episodes for each in own)
-            scores.append(Score(reward, metric.name, metric.lower_is_better, len(own), episodes, values))
+            episodes = sum(dataset.audit.episodes for dataset in datasets)
+            scores.append(Score(reward, metric.name, metric.lower_is_better, len(datasets), episodes, values))
     published = {metric.name: dict(metric.published) for metric in benchmark.metrics if metric.published}
     return Standing(benchmark.title, benchmark.paper, scores, published, benchmark.episodes, benchmark.caveat)

@@ -10,7 +10,7 @@ from topawr.assess.curves import progress_curves
 from topawr.assess.signal import Signal, check_signal
 from topawr.labels.measurement import Measurement
 from topawr.labels.readings import OTHER_TASK, REAL, reading
-from topawr.research.audit.wording import Scored, on_scale, wording_metrics
+from topawr.research.audit.wording import Reworded, on_scale, wording_metrics
 from topawr.research.tune.targets import Target
 
 _READING = "margin"
@@ -39,20 +39,20 @@ def audit_of(measurements: Mapping[int, Measurement], targets: Mapping[int, Targ
     measured, wanted = list(measurements.values()), [targets[index] for index in measurements]
     pairs = zip(progress_curves(measured, _READING), wanted, strict=True)
     errors = [np.average(abs(curve.progress - target.progress), weights=target.weight) for curve, target in pairs]
-    scores = [[on_scale(share) for share in each.notes["wording_scores"]] for each in measured]
+    scores = [[on_scale(share) for share in episode.notes["wording_scores"]] for episode in measured]
     scored = [
-        Scored(each.task, own[0], [("other", score) for score in own[1:]], on_scale(target.progress[-1]))
-        for each, own, target in zip(measured, scores, wanted, strict=True)
+        Reworded(episode.task, row[0], [("other", score) for score in row[1:]], on_scale(target.progress[-1]))
+        for episode, row, target in zip(measured, scores, wanted, strict=True)
     ]
     (wordings,) = wording_metrics(scored)
     # The signal check asks whether real videos gain, which a failure need not.
-    sound = [each for index, each in measurements.items() if index not in failed]
-    failures = [each for index, each in measurements.items() if index in failed]
+    sound = [episode for index, episode in measurements.items() if index not in failed]
+    failures = [episode for index, episode in measurements.items() if index in failed]
     return Audit(
         signal=check_signal(sound, _READING),
         progress_error=100 * float(np.mean(errors)),
         crossing_rate=wordings.crossing_rate,
-        spread=float(np.mean([np.std(own) for own in scores])),
+        spread=float(np.mean([np.std(row) for row in scores])),
         score_error=wordings.mean_error or 0.0,
         score=_final_score(sound),
         other_task_score=_final_score(sound, OTHER_TASK),
@@ -61,7 +61,7 @@ def audit_of(measurements: Mapping[int, Measurement], targets: Mapping[int, Targ
 
 
 def _final_score(measurements: Collection[Measurement], video: str = REAL) -> float:
-    return float(np.mean([on_scale(expit(reading(each, _READING, video)[-1])) for each in measurements]))
+    return float(np.mean([on_scale(expit(reading(episode, _READING, video)[-1])) for episode in measurements]))
 
 
 def has_helped(before: Audit, after: Audit) -> bool:

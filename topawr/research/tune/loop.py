@@ -13,12 +13,12 @@ from torch import Tensor
 from topawr.research.tune.examples import Example
 from topawr.research.tune.lora import add_adapter, save_adapter
 from topawr.research.tune.loss import tuning_loss
+from topawr.research.tune.split import SplitEngine
 from topawr.research.tune.states import Stored
 from topawr.support.console import note, progress_bar
 from topawr.support.errors import TopawrError
 from topawr.support.files import read_checked, write_checked
 from topawr.vlm.adapter import Record
-from topawr.vlm.split import SplitEngine
 
 _CHECKPOINT = "checkpoint.pt"
 _VIDEOS, _LEARNING_RATE, _WEIGHT_DECAY, _WARMUP = 4, 1e-2, 0.1, 0.05
@@ -32,7 +32,7 @@ def train_adapter(
 ) -> None:
     """Writes the adapter to `folder`, and leaves the model as it was."""
     adapted = add_adapter(engine, (stored.load() for _, stored in examples), record.seed)
-    parameters = [each for each in adapted.parameters() if each.requires_grad]
+    parameters = [tensor for tensor in adapted.parameters() if tensor.requires_grad]
     # Accelerate keeps one state for the whole process, and refuses a second run with other settings.
     AcceleratorState._reset_state(reset_partial_state=True)
     precision = "fp16" if engine.model.dtype == torch.float16 else "no"
@@ -56,8 +56,10 @@ def train_adapter(
             optimizer.step()
             optimizer.zero_grad()
             if (step + 1) % _SAVE_EVERY == 0:
-                own = {name: each for name, each in adapted.state_dict().items() if "lora_" in name}
-                torch.save({"step": step + 1, "adapter": own, "optimizer": muon.state_dict()}, buffer := io.BytesIO())
+                weights = {name: tensor for name, tensor in adapted.state_dict().items() if "lora_" in name}
+                torch.save(
+                    {"step": step + 1, "adapter": weights, "optimizer": muon.state_dict()}, buffer := io.BytesIO()
+                )
                 write_checked(folder / _CHECKPOINT, buffer.getvalue())
             advance(1)
     save_adapter(adapted, folder)
@@ -66,7 +68,7 @@ def train_adapter(
 
 def _loss(engine: SplitEngine, batch: Sequence[tuple[Example, Stored]], penalty: float) -> Tensor:
     states = [stored.load() for _, stored in batch]
-    hidden, answers = engine.upper(states), torch.cat([each.answers for each in states])
+    hidden, answers = engine.upper(states), torch.cat([video.answers for video in states])
     loss = tuning_loss(engine.margins(hidden, answers), [example for example, _ in batch], penalty)
     # The whole vocabulary is costly, so only one read of each step takes it.
     logprobs = engine.model.get_output_embeddings()(hidden[0]).float().log_softmax(dim=0)

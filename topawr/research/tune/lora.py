@@ -10,9 +10,9 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from topawr.research.tune.split import SplitEngine, States
 from topawr.support.files import replacing
 from topawr.vlm.adapter import CONFIG, WEIGHTS
-from topawr.vlm.split import SplitEngine, States
 
 _RANK = 16
 # How many directions of its input each tunable matrix's adapter may read. With more, the queries learn the sentences.
@@ -49,7 +49,9 @@ def add_adapter(engine: SplitEngine, examples: Iterable[States], seed: int) -> P
     query_layer, hidden = next(iter(inputs)), []
     with ExitStack() as hooks, torch.no_grad():
         for layer in inputs:
-            hooks.enter_context(layer.register_forward_pre_hook(lambda own, given: inputs[own].append(given[0][0])))
+            hooks.enter_context(
+                layer.register_forward_pre_hook(lambda module, given: inputs[module].append(given[0][0]))
+            )
         for states in examples:
             engine.upper([states])
             hidden.append(states.hidden)
@@ -69,7 +71,7 @@ def add_adapter(engine: SplitEngine, examples: Iterable[States], seed: int) -> P
 
 def save_adapter(adapted: PeftModel, folder: Path) -> None:
     """And take it out of the model. The configuration comes last: it says that the adapter is whole."""
-    for layer in [each for each in adapted.modules() if parametrize.is_parametrized(each)]:
+    for layer in [module for module in adapted.modules() if parametrize.is_parametrized(module)]:
         parametrize.remove_parametrizations(layer, "weight")
     with tempfile.TemporaryDirectory() as saved:
         adapted.save_pretrained(saved, save_embedding_layers=False)

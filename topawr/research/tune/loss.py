@@ -20,9 +20,11 @@ def tuning_loss(margins: Tensor, examples: Sequence[Example], penalty: float) ->
     """
 
     def joined(name: str) -> Tensor:
-        return torch.from_numpy(np.concatenate([getattr(each, name) for each in examples])).to(margins.device)
+        return torch.from_numpy(np.concatenate([getattr(example, name) for example in examples])).to(margins.device)
 
     error = (joined("weight") * (margins - SPAN * (joined("progress") - 0.5)) ** 2).mean()
-    same = torch.block_diag(*(torch.from_numpy(each.group[:, None] == each.group) for each in examples)).to(margins)
+    same = torch.block_diag(*(torch.from_numpy(example.group[:, None] == example.group) for example in examples)).to(
+        margins
+    )
     sizes = same.sum(dim=1)
     return error + penalty * ((margins - same @ margins / sizes) ** 2)[sizes > 1].mean()

@@ -76,8 +76,8 @@ class Tuning:
             for index in self.record.learned:
                 if video := self._watch(index):
                     rng = np.random.default_rng([self.record.seed, index])
-                    for each in make_examples(video, self.targets[index], self.texts[video.task], rng):
-                        examples.append((each, self.engine.store(video.reel, each.queries)))
+                    for example in make_examples(video, self.targets[index], self.texts[video.task], rng):
+                        examples.append((example, self.engine.store(video.reel, example.queries)))
                 advance(1)
         if not examples:
             raise nothing_usable(self.job.dataset, self.skipped)

@@ -11,12 +11,12 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from topawr.research.tune.split import SplitEngine, States
 from topawr.support.errors import TopawrError
 from topawr.support.files import read_checked, write_checked, writing
 from topawr.support.workspace import OUTPUTS
 from topawr.vlm.family import Family
 from topawr.vlm.model import Advance, Query, Reel, ignore
-from topawr.vlm.split import SplitEngine, States
 
 FOLDER = OUTPUTS / "cache" / "tuning"
 
@@ -41,7 +41,7 @@ class StoringEngine(SplitEngine):
         digest = hashlib.sha256(repr((self._identity, queries)).encode() + reel.frames.tobytes())
         path = FOLDER / f"{digest.hexdigest()[:32]}.states"
         if read_checked(path) is None:
-            tensors = {name: each.contiguous().cpu() for name, each in vars(self.lower(reel, queries)).items()}
+            tensors = {name: tensor.contiguous().cpu() for name, tensor in vars(self.lower(reel, queries)).items()}
             with writing(path, "Free some space, or work in a directory that you can write to."):
                 write_checked(path, safetensors.torch.save(tensors))
         return Stored(path)

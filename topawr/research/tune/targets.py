@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from topawr.labelling.job import Job
-from topawr.labelling.teaching import fit_model
 from topawr.labels.marks import NO_MARK, Mark
-from topawr.labels.measurement import CONFIDENCE, FINISHED, SURE
+from topawr.labels.measurement import CONFIDENCE, ESTIMATE, FINISHED, SURE, Measurement
 from topawr.rewards.fitted.reward import FittedReward
-from topawr.rewards.method import Estimate
+from topawr.rewards.method import Extras
 from topawr.support.arrays import Array
 from topawr.support.errors import EpisodeError
+from topawr.vlm.model import ignore
 
 # Where the fitted reward is unsure, the share of the episode's time stands in for it, with this weight.
 _GUESS = 0.2
@@ -33,26 +32,18 @@ class Target:
     weight: Array
 
     @classmethod
-    def of(
-        cls,
-        length: int,
-        fitted: tuple[NDArray[np.int64], Estimate] | None,
-        outcome: float | None = None,
-        mark: Mark = NO_MARK,
-    ) -> Self:
-        """`fitted` is the fitted reward's estimate, with the frames that it is for."""
+    def of(cls, length: int, fitted: Measurement | None, outcome: float | None = None, mark: Mark = NO_MARK) -> Self:
+        """`fitted` is what the fitted reward has measured."""
         frames = np.arange(length)
         progress, weight, finished = frames / max(1, length - 1), np.full(length, _GUESS), None
         if fitted:
-            anchors, estimate = fitted
-            columns = np.array([estimate.progress, estimate.columns[CONFIDENCE]], float)
-            own, confidence = (np.interp(frames, anchors, column) for column in columns)
-            sure, finished = confidence >= SURE, estimate.notes.get(FINISHED)
+            estimate, confidence = (np.interp(frames, fitted.anchors, fitted.values[x]) for x in (ESTIMATE, CONFIDENCE))
+            sure, finished = confidence >= SURE, fitted.notes.get(FINISHED)
             # Time bridges the gaps between the sure frames. An unsure ending counts as finished, unless it is not.
             known = np.union1d(frames[sure], [0, length - 1])
-            own[-1] = own[-1] if sure[-1] or finished is False else 1
-            own[0] = 0
-            progress, weight = np.interp(frames, known, own[known]), np.where(sure, 1.0, _GUESS)
+            estimate[-1] = estimate[-1] if sure[-1] or finished is False else 1
+            estimate[0] = 0
+            progress, weight = np.interp(frames, known, estimate[known]), np.where(sure, 1.0, _GUESS)
         if outcome is not None and outcome < 1 and finished is not False:  # the fitted reward missed this failure
             weight[progress > _BEFORE_FAILING] = 0
         if outcome == 1 and finished is False:  # it saw one that was none
@@ -69,15 +60,13 @@ def find_targets(
     job: Job, learned: Collection[int], held_out: Collection[int], device: str | None, seed: int
 ) -> Mapping[int, Target]:
     """The fitted reward learns only from the `learned` episodes, so that the others stay held out."""
-    fitter, known, marks = FittedReward(device), job.outcomes.known, job.outcomes.marks
-    clips, fitted = {index: job.clips[index] for index in sorted([*learned, *held_out])}, {}
-    tracks, _ = fitter.tracks(job.dataset, list(clips.values()), job.cameras)
-    if own := {index: track for index, track in tracks.items() if index in learned}:
-        model = fit_model(fitter, [(job, own)], {}, seed)
-        for index, track in tracks.items():
-            with suppress(EpisodeError):  # such as a task that only a held-out episode has
-                fitted[index] = track.anchors, model.measure(track)
-    return {
-        index: Target.of(len(clip.footage), fitted.get(index), known.get(index), marks.get(index, NO_MARK))
-        for index, clip in clips.items()
-    }
+    reward, clips = FittedReward(device), [job.chosen[index] for index in sorted([*learned, *held_out])]
+    reward.fit([clip for clip in clips if clip.index in learned], seed)
+    reward.read(clips)
+    targets = {}
+    for clip in clips:
+        fitted, mark = None, job.outcomes.marks.get(clip.index, NO_MARK)
+        with suppress(EpisodeError):  # such as a task that only a held-out episode has
+            fitted = reward.measure(clip, Extras(), ignore)
+        targets[clip.index] = Target.of(len(clip.footage), fitted, clip.outcome, mark)
+    return targets

@@ -89,16 +89,16 @@ def split_texts(tasks: Sequence[str], wordings: Mapping[str, Sequence[Wording]],
     """A third of each task's wordings are held out, spread over their kinds."""
     held_out, learned = {}, {}
     for task in tasks:
-        own = list({each.text: each for each in wordings.get(task, ()) if each.text != task}.values())
-        shuffled = [own[place] for place in np.random.default_rng(seed).permutation(len(own))]
-        held_out[task] = sorted(shuffled, key=lambda each: each.kind)[::_ONE_HELD_OUT_IN]
-        learned[task] = [each.text for each in own if each not in held_out[task]]
+        distinct = list({wording.text: wording for wording in wordings.get(task, ()) if wording.text != task}.values())
+        shuffled = [distinct[place] for place in np.random.default_rng(seed).permutation(len(distinct))]
+        held_out[task] = sorted(shuffled, key=lambda wording: wording.kind)[::_ONE_HELD_OUT_IN]
+        learned[task] = [wording.text for wording in distinct if wording not in held_out[task]]
     # A text that differs only in its spelling, or that the user lists as a wording, is the same task.
     names = {task: {_words(text) for text in (task, *(x.text for x in wordings.get(task, ())))} for task in tasks}
     texts = {}
     for task in tasks:
         others = [other for other in tasks if not names[other] & names[task]]
-        tested = held_out[task] or [Wording("other", _framed(task, each)) for each in _HELD_OUT_TEMPLATES]
+        tested = held_out[task] or [Wording("other", _framed(task, template)) for template in _HELD_OUT_TEMPLATES]
         texts[task] = Texts(task, learned[task], tested, [x for other in others for x in (other, *learned[other])])
     return texts
 

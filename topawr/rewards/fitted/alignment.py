@@ -71,10 +71,10 @@ def first_courses(episodes: Sequence[Observed]) -> tuple[list[Course], float]:
     codes = [stage_code(x.effort.cumsum() / (x.effort.sum() + 1e-9), _STAGES[0]) for x in episodes]
     usual = _usual_retracing(episodes, codes)
     undoing = [x.retracing * (1 - np.minimum(2 * code @ usual, 1)) for x, code in zip(episodes, codes, strict=True)]
-    travels = [(x.effort * (1 - 2 * own)).cumsum() for x, own in zip(episodes, undoing, strict=True)]
+    travels = [(x.effort * (1 - 2 * undone)).cumsum() for x, undone in zip(episodes, undoing, strict=True)]
     duration = max(float(np.quantile([travel.max() for travel in travels], 0.6)), 0.1)
     positions = [np.clip(travel / max(travel.max(), 0.9 * duration), 0, 1) for travel in travels]
-    return [Course(x, 1 - own, np.zeros_like(x)) for x, own in zip(positions, undoing, strict=True)], duration
+    return [Course(x, 1 - undone, np.zeros_like(x)) for x, undone in zip(positions, undoing, strict=True)], duration
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ class Aligner:
         models, usual = {}, {}
         for view in dict.fromkeys(view for episode in episodes for view in episode.lifted):
             lessons = [
-                Lesson(x.fold, x.lifted[view], course.positions, own)
-                for x, course, own in zip(episodes, courses, weights, strict=True)
+                Lesson(x.fold, x.lifted[view], course.positions, weight)
+                for x, course, weight in zip(episodes, courses, weights, strict=True)
                 if view in x.lifted
             ]
             models[view] = model = StageModel.fit(lessons, stages, folds)
@@ -145,8 +145,8 @@ class Aligner:
                 + log_expit(sign * _STEP_EVIDENCE * effort * onwards)
                 + _RETRACE_EVIDENCE * effort * retraced
             )
-        own = float(episode.effort @ (1 - 2 * episode.retracing))
-        states = smooth(evidence, episode.effort, max(self.duration, _SLOW_SHARE * own), finishes)
+        onward_seconds = float(episode.effort @ (1 - 2 * episode.retracing))
+        states = smooth(evidence, episode.effort, max(self.duration, _SLOW_SHARE * onward_seconds), finishes)
         course = Course((states.sum(axis=1) @ grid).clip(0, 1), states[:, WORKING].sum(axis=1), effort[:, 0])
         return replace(course, confidence=_confidence(course, (states.sum(axis=1) * frames).sum(axis=1), episode))
 

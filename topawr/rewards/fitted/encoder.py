@@ -14,7 +14,7 @@ from topawr.data.video import Frames
 from topawr.support.downloads import download
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch.nn import Module
 
 MODEL = "timm/resnet18.a1_in1k"
 # A picture's height and width. Its features are 256 numbers for each of 5 by 6 cells.
@@ -22,7 +22,8 @@ SIZE = (72, 96)
 
 type Features = NDArray[np.uint8]  # (frames, cells, channels)
 
-_BLOCKS = [f"layer{layer}.{block}" for layer in (1, 2, 3) for block in (0, 1)]
+# Its stem's four layers, and three of its four groups of blocks.
+_LAYERS = 7
 _MEAN, _STD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 # A feature is kept in one byte, as this many times its square root.
 _LEVELS = 48
@@ -56,15 +57,15 @@ class Encoder:
     def __call__(self, pictures: Frames) -> Features:
         """The pictures have the SIZE."""
         with self._loading:
-            layers = self._layers
+            network = self._network
         import torch
 
-        like = layers["conv1"][0]
-        mean, std = (torch.tensor(each, device=like.device)[:, None, None] for each in (_MEAN, _STD))
+        like = next(network.parameters())
+        mean, std = (torch.tensor(rgb, device=like.device)[:, None, None] for rgb in (_MEAN, _STD))
         features = []
         with torch.inference_mode():
             for batch in torch.from_numpy(pictures).split(_CPU_BATCH if like.is_cpu else _GPU_BATCH):
-                grid = _forward(layers, ((batch.to(like.device).permute(0, 3, 1, 2) - mean) / std).to(like.dtype))
+                grid = network(((batch.to(like.device).permute(0, 3, 1, 2) - mean) / std).to(like.dtype))
                 features.append((_LEVELS * grid.float().sqrt()).round().clamp(max=255).byte().flatten(2).mT.cpu())
         return torch.cat(features).contiguous().numpy()
 
@@ -73,40 +74,20 @@ class Encoder:
         return download(MODEL, "model.safetensors")[0]
 
     @cached_property
-    def _layers(self) -> dict[str, tuple["Tensor", "Tensor"]]:
-        """Each convolution's weight and bias, with its batch norm folded in. torchvision is slow to import."""
+    def _network(self) -> "Module":
+        """Each batch norm is folded into its convolution, before any rounding to bfloat16."""
         import torch
         from safetensors.torch import load_file
-        from torch.nn.utils.fusion import fuse_conv_bn_weights
+        from torch.fx.experimental.optimization import fuse
+        from torchvision.models import resnet18
 
         from topawr.support.devices import own_device
 
-        device, stored = own_device(self._device), load_file(self._file)
+        with torch.device("meta"):  # random weights would take time, and use up the caller's random numbers
+            resnet = resnet18()
+        resnet.load_state_dict(load_file(self._file), assign=True)
+        network = fuse(torch.nn.Sequential(*list(resnet.children())[:_LAYERS]).eval())
+        device = own_device(self._device)
         is_fast = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-        norms = {"conv1": "bn1"} | {f"{block}.conv{n}": f"{block}.bn{n}" for block in _BLOCKS for n in (1, 2)}
-        norms |= {f"{block}.downsample.0": f"{block}.downsample.1" for block in ("layer2.0", "layer3.0")}
-        layers = {}
-        for name, norm in norms.items():
-            mean, variance, scale, shift = (
-                stored[f"{norm}.{x}"] for x in ("running_mean", "running_var", "weight", "bias")
-            )
-            fused = fuse_conv_bn_weights(stored[f"{name}.weight"], None, mean, variance, 1e-5, scale, shift)
-            weight, bias = (each.detach().to(device, torch.bfloat16 if is_fast else torch.float32) for each in fused)
-            layers[name] = weight.contiguous(memory_format=torch.channels_last), bias
-        return layers
-
-
-def _forward(layers: dict[str, tuple["Tensor", "Tensor"]], pixels: "Tensor") -> "Tensor":
-    from torch.nn.functional import conv2d, max_pool2d
-
-    def convolve(name: str, grid: "Tensor", stride: int = 1) -> "Tensor":
-        weight, bias = layers[name]
-        return conv2d(grid, weight, bias, stride, padding=weight.shape[-1] // 2)
-
-    grid = max_pool2d(convolve("conv1", pixels, 2), 3, 2, 1).relu_()
-    for block in _BLOCKS:
-        halves = f"{block}.downsample.0" in layers
-        skipped = convolve(f"{block}.downsample.0", grid, 2) if halves else grid
-        inner = convolve(f"{block}.conv1", grid, 2 if halves else 1).relu_()
-        grid = convolve(f"{block}.conv2", inner).add_(skipped).relu_()
-    return grid
+        dtype = torch.bfloat16 if is_fast else torch.float32
+        return network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -62,11 +62,11 @@ class Ending:
         if len(episodes) < _FEWEST_EPISODES:
             return None
         first, last = (np.array([features[place] for features in episodes], np.float32) for place in (0, -1))
-        opening, own = np.median(first, axis=0), np.array(folds) % _FOLDS
-        changes = np.array([np.median(last[own != fold], axis=0) - opening for fold in range(_FOLDS + 1)])
+        opening, fold_of = np.median(first, axis=0), np.array(folds) % _FOLDS
+        changes = np.array([np.median(last[fold_of != fold], axis=0) - opening for fold in range(_FOLDS + 1)])
         weights = changes / (np.square(changes).sum(axis=(1, 2), keepdims=True) + 1)
         offsets = (weights * opening).sum(axis=(1, 2))
-        reached = np.array([_best(x, weights[fold]) - offsets[fold] for x, fold in zip(episodes, own, strict=True)])
+        reached = np.array([_best(x, weights[fold]) - offsets[fold] for x, fold in zip(episodes, fold_of, strict=True)])
         # Failures all lie below the successes, so the upper half gives the successes' own figures.
         usual, high = np.quantile(reached, [0.6, 0.9])
         spread = max(float(high - usual), _LEAST_SPREAD)
@@ -77,8 +77,8 @@ class Ending:
         """None if the camera has moved."""
         if np.linalg.norm(features[0] - self.opening) > self.moved:
             return None
-        own = -1 if fold is None else fold % _FOLDS
-        reached = _best(features, self.weights[own]) - self.offsets[own]
+        left_out = -1 if fold is None else fold % _FOLDS
+        reached = _best(features, self.weights[left_out]) - self.offsets[left_out]
         chance = np.interp((self.usual - reached) / self.spread, _SIGMAS, [0, 1])
         return Arrival(float(chance), float(np.clip(reached / self.usual, 0, 1)))
 

@@ -101,7 +101,7 @@ class Milestones:
         changes = (changes.reshape(len(rows), -1) @ channels).reshape(*changes.shape[:-1], -1)
         folds = np.array([x.fold % _FOLDS for x in sightings])
         fitted = [_fit(changes[teaches & (folds != n)], changes[failed & (folds != n)]) for n in range(_FOLDS + 1)]
-        weights, offsets = (np.array(each) for each in zip(*fitted, strict=True))
+        weights, offsets = (np.array(by_fold) for by_fold in zip(*fitted, strict=True))
 
         unseen = np.array([_reached(x, weights[fold], offsets[fold]) for x, fold in zip(changes, folds, strict=True)])
         reached = unseen[teaches]
@@ -123,8 +123,10 @@ class Milestones:
         # Where the scene began otherwise, say with the target elsewhere, the usual change is less to be expected.
         unusual = np.maximum(np.append(strays / self.strays, [1, 1]), 1)
         spread = self.spread * np.tile(unusual, 2)
-        own = -1 if fold is None else fold % _FOLDS
-        reached = _reached(at_passings(_parts(features), times) @ self.channels, self.weights[own], self.offsets[own])
+        left_out = -1 if fold is None else fold % _FOLDS
+        reached = _reached(
+            at_passings(_parts(features), times) @ self.channels, self.weights[left_out], self.offsets[left_out]
+        )
         odds = _surprise((self.usual - reached) / spread) - _surprise(reached / spread)
         return np.sort(np.nan_to_num(odds, nan=-2), axis=1)[:, -_WORST:].mean(axis=1).clip(0)
 

@@ -12,6 +12,7 @@ from topawr.labels.measurement import CONFIDENCE, FINISHED, SURE, UNSURE, Key
 from topawr.rewards.fitted.task import SURE_OF_TASK, TaskModel
 from topawr.rewards.fitting import Track
 from topawr.rewards.method import Estimate
+from topawr.support.arrays import spans_of
 from topawr.support.console import progress_bar, warn
 from topawr.support.errors import EpisodeError, TopawrError
 
@@ -37,10 +38,6 @@ class FittedModel:
     # By task.
     models: dict[str, TaskModel]
 
-    @property
-    def goals(self) -> list[Key]:
-        return []
-
     @classmethod
     def fit(cls, tracks: Sequence[Track], outcomes: Mapping[Key, float], hints: Mapping[Key, float], seed: int) -> Self:
         if len(counts := {track.joints.shape[1] for track in tracks}) > 1:
@@ -50,15 +47,15 @@ class FittedModel:
         for track in tracks:
             tasks[track.key[1]].append(track)
         _warn_of_few(tasks, outcomes)
-        groups = {task: own for task, own in tasks.items() if len(own) >= _FEWEST or len(tasks) == 1}
+        groups = {task: peers for task, peers in tasks.items() if len(peers) >= _FEWEST or len(tasks) == 1}
         if len(groups) < len(tasks):
             groups[_ALL_TASKS] = tracks
-        hinted = {key for own in tasks.values() for key in _best_third(own, hints)}
+        hinted = {key for peers in tasks.values() for key in _best_third(peers, hints)}
         models = {}
         with progress_bar("Fitting", len(groups)) as advance:
-            for task, own in groups.items():
+            for task, peers in groups.items():
                 # Names are hashes, so the first ones are a fair sample. Those with an outcome teach most.
-                chosen = sorted(own, key=lambda track: track.key not in outcomes)[:_MOST]
+                chosen = sorted(peers, key=lambda track: track.key not in outcomes)[:_MOST]
                 models[task] = TaskModel.fit(chosen, outcomes, hinted, seed, one_task=task != _ALL_TASKS)
                 advance(1)
         digest = hashlib.sha256(repr((_VERSION, seed, sorted(outcomes.items()), sorted(hinted))).encode())
@@ -87,10 +84,8 @@ class FittedModel:
         if not model and len(self.models) > 1:
             known = ", ".join(f"'{task}'" for task in self.models)
             raise EpisodeError(f"The model did not learn its task, '{track.key[1]}'.", f"Give --task one of: {known}.")
-        model, refit = (
-            model or next(iter(self.models.values())),
-            "Give only --reward fitted, to fit a model to this dataset.",
-        )
+        model = model or next(iter(self.models.values()))
+        refit = "Give only --reward fitted, to fit a model to this dataset."
         if track.joints.shape[1] != self.joints:
             raise EpisodeError(
                 f"It has {track.joints.shape[1]} joints, and the model learned from {self.joints}.", refit
@@ -107,24 +102,23 @@ def _best_third(tracks: Sequence[Track], hints: Mapping[Key, float]) -> list[Key
 
 def _unsure_stretches(confidence: np.ndarray, times: np.ndarray) -> list[list[float]]:
     """Each one's first and last second."""
-    edges = np.flatnonzero(np.diff(confidence < SURE, prepend=False, append=False)).reshape(-1, 2)
-    spans = times[edges - np.array([0, 1])].round(2)
-    return spans[spans[:, 1] - spans[:, 0] >= _SHORTEST_UNSURE_S].tolist()
+    stretches = [times[[first, stop - 1]].round(2).tolist() for first, stop in spans_of(confidence < SURE)]
+    return [[first, last] for first, last in stretches if last - first >= _SHORTEST_UNSURE_S]
 
 
 def _warn_of_few(tasks: Mapping[str, Sequence[Track]], outcomes: Mapping[Key, float]) -> None:
-    rare = [task for task, own in tasks.items() if len(own) < _FEWEST and len(tasks) > 1]
+    rare = [task for task, peers in tasks.items() if len(peers) < _FEWEST and len(tasks) > 1]
     if rare:
         others = f" and {len(rare) - 1} more have" if len(rare) > 1 else " has"
         warn(
             f"The task '{rare[0]}'{others} too few episodes for a model of its own: fewer than {_FEWEST}. They are "
             "scored by a model of all tasks together, which cannot tell a failure. If it is all one task, give --task."
         )
-    for task, own in tasks.items():
-        if task not in rare and len(own) < _ENOUGH:
+    for task, peers in tasks.items():
+        if task not in rare and len(peers) < _ENOUGH:
             warn(
-                f"The task '{task}' has too few episodes to learn from: only {len(own)}. The reward will find pauses, "
-                f"but may get the rest wrong. Record at least {_ENOUGH}; 30 or more are better."
+                f"The task '{task}' has too few episodes to learn from: only {len(peers)}. The reward will find "
+                f"pauses, but may get the rest wrong. Record at least {_ENOUGH}; 30 or more are better."
             )
-        if task not in rare and all(outcomes.get(track.key, 1) < 1 for track in own):
+        if task not in rare and all(outcomes.get(track.key, 1) < 1 for track in peers):
             warn(f"No episode of '{task}' succeeded, so the reward cannot learn it. Add some that did, with --with.")

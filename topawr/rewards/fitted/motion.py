@@ -1,4 +1,8 @@
-"""How much an episode moves at each step, and where it goes back over its own path."""
+"""How much an episode moves at each step, and where it goes back over its own path.
+
+This is not `topawr.motion`, which finds stops at the full frame rate. It gives a share of movement for each step, also
+from pictures alone and on controls, and its scales are part of the stored model.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +24,7 @@ type Points = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
-class Motion:
+class Pace:
     # By view: a factor for each coordinate. It makes a usual speed 1, and shrinks a joint that only jitters.
     scales: dict[str, Floats]
     # By view: the speed that it shows when nothing moves.
@@ -31,7 +35,9 @@ class Motion:
         scales, noise = {}, {}
         for view in dict.fromkeys(view for points in episodes for view in points):
             pairs = zip(episodes, times, strict=True)
-            velocities = np.concatenate([_velocities(points[view], own) for points, own in pairs if view in points])
+            velocities = np.concatenate(
+                [_velocities(points[view], seconds) for points, seconds in pairs if view in points]
+            )
             smooth = _smoothness(velocities) if view == JOINTS else np.ones(velocities.shape[1], np.float32)
             speeds = np.linalg.norm(velocities * smooth, axis=1)
             usual = max(np.quantile(speeds, 0.75), 0.3 * np.quantile(speeds, 0.95))  # some recordings mostly wait

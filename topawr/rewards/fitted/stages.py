@@ -108,7 +108,10 @@ def _ridge(inputs: Floats, targets: Floats, weights: Floats, fold: np.ndarray, f
         grams.append(scaled.T @ scaled)
         products.append(scaled.T @ (targets[inside] * root))
     gram, product = np.sum(grams, axis=0) + ridge * np.eye(inputs.shape[1], dtype=np.float32), np.sum(products, axis=0)
-    factors = (linalg.cho_factor(gram - own, check_finite=False) for own in grams)
+    factors = (linalg.cho_factor(gram - left_out, check_finite=False) for left_out in grams)
     return np.array(
-        [linalg.cho_solve(x, product - own, check_finite=False) for x, own in zip(factors, products, strict=True)]
+        [
+            linalg.cho_solve(x, product - left_out, check_finite=False)
+            for x, left_out in zip(factors, products, strict=True)
+        ]
     )

@@ -13,7 +13,7 @@ from topawr.rewards.fitted.alignment import Aligner
 from topawr.rewards.fitted.ending import Ending
 from topawr.rewards.fitted.milestones import Milestones
 from topawr.rewards.fitted.model import FittedModel
-from topawr.rewards.fitted.motion import Motion
+from topawr.rewards.fitted.motion import Pace
 from topawr.rewards.fitted.stages import StageModel
 from topawr.rewards.fitted.task import TaskModel
 from topawr.rewards.fitted.views import CameraView, Projection, Views
@@ -22,7 +22,12 @@ from topawr.support.files import replacing
 
 FORMAT_VERSION = 2
 
-_KINDS = (Aligner, CameraView, Ending, FittedModel, Milestones, Motion, Projection, StageModel, TaskModel, Views)
+# By the name that each has in the file.
+_KINDS: dict[str, type] = {"Motion": Pace} | {
+    kind.__name__: kind
+    for kind in (Aligner, CameraView, Ending, FittedModel, Milestones, Projection, StageModel, TaskModel, Views)
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def save_model(model: FittedModel, path: Path) -> None:
@@ -49,15 +54,12 @@ def load_model(path: Path) -> FittedModel:
 
 def _pack(value: Any, arrays: dict[str, Any]) -> list:
     """[what it is, its content]."""
-    if isinstance(value, _KINDS):
-        return [
-            type(value).__name__,
-            {field.name: _pack(getattr(value, field.name), arrays) for field in fields(value)},
-        ]
+    if type(value) in _NAMES:
+        return [_NAMES[type(value)], {field.name: _pack(getattr(value, field.name), arrays) for field in fields(value)}]
     if isinstance(value, dict):
-        return ["dict", {key: _pack(each, arrays) for key, each in value.items()}]
+        return ["dict", {key: _pack(part, arrays) for key, part in value.items()}]
     if isinstance(value, list):
-        return ["list", [_pack(each, arrays) for each in value]]
+        return ["list", [_pack(part, arrays) for part in value]]
     if isinstance(value, np.ndarray):
         arrays[name := str(len(arrays))] = value
         return ["array", name]
@@ -71,6 +73,6 @@ def _unpack(packed: list, arrays: Any) -> Any:
     if kind == "array":
         return arrays[content]
     if kind == "list":
-        return [_unpack(each, arrays) for each in content]
-    parts = {key: _unpack(each, arrays) for key, each in dict(content).items()}
-    return parts if kind == "dict" else {each.__name__: each for each in _KINDS}[kind](**parts)
+        return [_unpack(part, arrays) for part in content]
+    parts = {key: _unpack(part, arrays) for key, part in dict(content).items()}
+    return parts if kind == "dict" else _KINDS[kind](**parts)

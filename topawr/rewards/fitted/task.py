@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from topawr.labels.measurement import SURE, Key
-from topawr.labels.readings import mean_confidence
+from topawr.labels.readings import REVERSED, mean_confidence
 from topawr.rewards.fitted.alignment import FINISHES, Aligner, Course, Observed, first_courses
 from topawr.rewards.fitted.ending import Arrival, Ending
 from topawr.rewards.fitted.failure import Failure, find_failure
 from topawr.rewards.fitted.milestones import Milestones, Sighting, at_passings, median, passings
-from topawr.rewards.fitted.motion import Motion
+from topawr.rewards.fitted.motion import Pace
 from topawr.rewards.fitted.stages import lift, random_waves
 from topawr.rewards.fitted.views import JOINTS, Floats, Views
 from topawr.rewards.fitting import Track
@@ -48,7 +48,7 @@ class TaskModel:
     # The fold of each episode that it learned from, by its name.
     folds: dict[str, int]
     views: Views
-    motion: Motion
+    motion: Pace
     # By view.
     waves: dict[str, Floats]
     aligner: Aligner
@@ -69,10 +69,10 @@ class TaskModel:
         rng, views = np.random.default_rng(seed), Views.fit(tracks)
         folds = dict(zip((x.key[0] for x in tracks), (rng.permutation(len(tracks)) % _FOLDS).tolist(), strict=True))
         points = [views(track) for track in tracks]
-        motion = Motion.fit(points, [track.times for track in tracks])
-        sizes = {view: own.shape[1] for each in points for view, own in each.items()}
+        motion = Pace.fit(points, [track.times for track in tracks])
+        sizes = {view: vectors.shape[1] for by_view in points for view, vectors in by_view.items()}
         waves = {view: random_waves(size, 2 if view == JOINTS else 1, rng) for view, size in sizes.items()}
-        episodes = [_observe(x, own, motion, waves, folds[x.key[0]]) for x, own in zip(tracks, points, strict=True)]
+        episodes = [_observe(x, seen, motion, waves, folds[x.key[0]]) for x, seen in zip(tracks, points, strict=True)]
 
         known = np.array([outcomes.get(track.key, np.nan) for track in tracks])
         succeeded, failed = known == 1, known < 1
@@ -81,14 +81,17 @@ class TaskModel:
         trust = np.where(failed, 0, np.where(teaches, 1, 0.3))
         courses, duration = first_courses(episodes)
         if teaches.any():
-            duration = first_courses([x for x, own in zip(episodes, teaches, strict=True) if own])[1]
+            duration = first_courses([x for x, is_teacher in zip(episodes, teaches, strict=True) if is_teacher])[1]
         model = cls(folds, views, motion, waves, Aligner(duration, {}, np.empty(0), {}), {}, 1.0, 0.0)
         for number in range(_ROUNDS):
             model = replace(model, aligner=Aligner.fit(episodes, courses, trust.tolist(), duration, _FOLDS))
-            courses = [model.aligner(x, 0.999 if own else FINISHES) for x, own in zip(episodes, succeeded, strict=True)]
+            courses = [
+                model.aligner(x, 0.999 if is_success else FINISHES)
+                for x, is_success in zip(episodes, succeeded, strict=True)
+            ]
             if one_task and number >= _ROUNDS - 2:
                 model = replace(model, milestones=model._milestones(tracks, courses, teaches, failed))
-                sound = np.array([1 - model._failure(*each).chance for each in zip(tracks, courses, strict=True)])
+                sound = np.array([1 - model._failure(*pair).chance for pair in zip(tracks, courses, strict=True)])
                 through = np.array([course.is_through for course in courses])
                 teaches = succeeded | (~failed & through & (sound > 0.5))
                 trust = np.where(np.isnan(known), sound**2, succeeded)
@@ -96,14 +99,16 @@ class TaskModel:
         model = replace(model, done=model._done(points, courses), confidence=confidence)
         if not one_task or confidence >= SURE_OF_TASK:
             return model
-        return replace(model, endings=model._endings([x for x, own in zip(tracks, failed, strict=True) if not own]))
+        return replace(
+            model, endings=model._endings([x for x, has_failed in zip(tracks, failed, strict=True) if not has_failed])
+        )
 
     def __call__(self, track: Track) -> Scored:
         """By the models that did not learn from its episode."""
         episode = self._observed(track)
         course = self.aligner.closely(episode, self.confidence)
         if course.confidence.mean() < _STRANGE * self.confidence:
-            backwards = self.aligner(self._observed(track.backwards()))
+            backwards = self.aligner(self._observed(track.control(REVERSED)))
             if backwards.is_through and backwards.confidence.mean() >= max(_FAMILIAR * self.confidence, SURE):
                 return Scored(backwards.positions[::-1], backwards.confidence[::-1], 0.0)
         travel = (episode.effort * (2 * course.working - 1)).cumsum()
@@ -153,14 +158,14 @@ class TaskModel:
     def _arrival(self, track: Track) -> Arrival | None:
         """By the camera that sees it get furthest, since the arm may hide the object from another."""
         cameras, fold = [x for x in self.endings if x in track.pictures], self.folds.get(track.key[0])
-        arrivals = [own for camera in cameras if (own := self.endings[camera](track.pictures[camera], fold))]
+        arrivals = [found for camera in cameras if (found := self.endings[camera](track.pictures[camera], fold))]
         return min(arrivals, key=lambda arrival: (arrival.missed, -arrival.share), default=None)
 
     def _done(self, points: Sequence[Mapping[str, Floats]], courses: Sequence[Course]) -> float:
         """If the arm usually ends where it began: the position from which it only comes nearer to that pose."""
         if JOINTS not in self.motion.scales:
             return 1.0
-        poses, stages = [own[JOINTS] * self.motion.scales[JOINTS] for own in points], self._stages
+        poses, stages = [by_view[JOINTS] * self.motion.scales[JOINTS] for by_view in points], self._stages
         offsets = [at_passings(x, passings(course.positions, stages)) for x, course in zip(poses, courses, strict=True)]
         away = np.nan_to_num(median(np.linalg.norm(offsets, axis=2)))
         if np.median([np.linalg.norm(x[-1] - x[0]) for x in poses]) >= _HOME * away.max():
@@ -170,8 +175,8 @@ class TaskModel:
 
 
 def _observe(
-    track: Track, points: Mapping[str, Floats], motion: Motion, waves: Mapping[str, Floats], fold: int
+    track: Track, points: Mapping[str, Floats], motion: Pace, waves: Mapping[str, Floats], fold: int
 ) -> Observed:
     seconds, effort = np.diff(track.times, prepend=track.times[0]), motion.effort(points, track.times)
-    lifted = {view: lift(own, waves[view]) for view, own in points.items()}
+    lifted = {view: lift(vectors, waves[view]) for view, vectors in points.items()}
     return Observed(fold, lifted, seconds, effort, motion.retracing(points, np.minimum(effort / (seconds + 1e-9), 1)))

@@ -16,7 +16,8 @@ from topawr.data.dataset import Dataset
 from topawr.data.joints import joint_features, read_all_joints
 from topawr.data.video import Footage, Frames
 from topawr.rewards.fitted.encoder import SIZE, Encoder, Features
-from topawr.rewards.fitting import Clip, Track, Tracks
+from topawr.rewards.fitting import Track, Tracks
+from topawr.rewards.reward import Clip
 from topawr.rewards.sampling import sample_frames
 from topawr.support.cache import cached
 from topawr.support.console import note, progress_bar, warn
@@ -29,41 +30,40 @@ _MOST_ANCHORS = 900
 _MOST_THREADS = 16
 # A camera is left out of an episode if it is dark in more than this share of the frames.
 _DARK_SHARE = 0.2
-_DARK, _FROZEN, _UNREADABLE = "is dark", "is frozen", "cannot be read"
 
 
-def read_tracks(dataset: Dataset, clips: Sequence[Clip], cameras: Sequence[str], encode: Encoder) -> Tracks:
-    """The first camera is the clips' own."""
+def read_tracks(dataset: Dataset, clips: Sequence[Clip], encode: Encoder) -> Tracks:
+    cameras = clips[0].cameras
     joints, reasons = _joints(dataset, clips)
-    clips = [clip for clip in clips if clip.episode.index not in reasons]
+    clips = [clip for clip in clips if clip.index not in reasons]
     for camera in cameras[1:]:
         dataset.fetch_videos([clip.episode for clip in clips], camera)
     if len(cameras) > 1:
         note(f"The reward looks through {len(cameras)} cameras: {', '.join(map(short_name, cameras))}.")
-    tracks, faults = {}, defaultdict(list)
-    workers = min(
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MOST_THREADS
-    )
+    tracks: Tracks = dict(reasons)
+    faults = defaultdict(list)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, _MOST_THREADS)
     with progress_bar("Encoding frames", max(1, len(clips))) as advance, encode.in_threads(), threads(workers) as pool:
         looks = [pool.submit(_look, clip, cameras, encode) for clip in clips]
         for clip, look in zip(clips, looks, strict=True):
-            index = clip.episode.index
+            index = clip.index
             try:
                 anchors, pictures, left_out = look.result()
-                own = joints[index][anchors] if joints else np.empty((len(anchors), 0), np.float32)
-                if not (pictures or own.size):
+                poses = joints[index][anchors] if joints else np.empty((len(anchors), 0), np.float32)
+                if not (pictures or poses.size):
                     raise EpisodeError("It has no joints, and its video is dark.", "Record it again, with more light.")
                 # Dark videos of one length are all alike, so the joints help to name the episode.
-                name = f"{clip.footage.fingerprint}-{hashlib.sha256(own.tobytes()).hexdigest()[:8]}"
-                tracks[index] = Track((name, clip.task), clip.footage.times[anchors], anchors, own, pictures)
+                name = f"{clip.footage.fingerprint}-{hashlib.sha256(poses.tobytes()).hexdigest()[:8]}"
+                tracks[index] = Track((name, clip.task), clip.footage.times[anchors], anchors, poses, pictures)
                 for fault in left_out.items():
                     faults[fault].append(index)
             except EpisodeError as error:
-                reasons[index] = error.one_line
+                tracks[index] = error.one_line
             advance(1)
     for (camera, why), indices in faults.items():
         warn(f"The camera {short_name(camera)} {why} in episodes {as_ranges(indices)}, so they are scored without it.")
-    return tracks, reasons
+    return tracks
 
 
 def anchors_of(times: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -76,11 +76,11 @@ def shrink(picture: NDArray) -> NDArray:
 
 def usable_pictures(features: Mapping[str, Features]) -> tuple[dict[str, Features], dict[str, str]]:
     """The cameras that show something, and what is wrong with each other one. It takes `encode_frames`' results."""
-    faults = {camera: _DARK for camera, own in features.items() if not own.any()}
-    frozen = [camera for camera, own in features.items() if camera not in faults and (own == own[0]).all()]
+    faults = {camera: "is dark" for camera, frames in features.items() if not frames.any()}
+    frozen = [camera for camera, frames in features.items() if camera not in faults and (frames == frames[0]).all()]
     if len(faults) + len(frozen) < len(features):  # if no camera sees anything change, then nothing did
-        faults |= dict.fromkeys(frozen, _FROZEN)
-    return {camera: own for camera, own in features.items() if camera not in faults}, faults
+        faults |= dict.fromkeys(frozen, "is frozen")
+    return {camera: frames for camera, frames in features.items() if camera not in faults}, faults
 
 
 def encode_frames(frames: Frames, encode: Encoder) -> Features:
@@ -114,7 +114,7 @@ def _look(
         with suppress(EpisodeError):
             features[camera] = _features(clip.episode.footage(camera), anchors, encode)
     pictures, faults = usable_pictures(features)
-    return anchors, pictures, faults | {camera: _UNREADABLE for camera in cameras if camera not in features}
+    return anchors, pictures, faults | {camera: "cannot be read" for camera in cameras if camera not in features}
 
 
 def _features(footage: Footage, anchors: NDArray[np.int64], encode: Encoder) -> Features:

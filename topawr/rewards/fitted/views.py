@@ -67,7 +67,7 @@ class CameraView:
         cells = cells[:: max(1, len(cells) // (4 * _ROWS)) | 1].astype(np.float32)
         spread = cells.std(axis=0) + 0.1 * cells.std() + 1e-3
         view = cls(spread, Projection.fit(cells / spread, _CHANNELS, 0), [])
-        parts = [np.concatenate(each) for each in zip(*map(view._parts, few), strict=True)]
+        parts = [np.concatenate(by_episode) for by_episode in zip(*map(view._parts, few), strict=True)]
         return cls(spread, view.channels, [Projection.fit(part, _COMPONENTS, 0.5) for part in parts])
 
     def __call__(self, features: Features) -> Floats:

@@ -3,21 +3,23 @@
 It may answer "n/a" for a frame that matches none. Such a frame is treated like one that was not sampled.
 """
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 from topawr.rewards import answers
-from topawr.rewards.demonstration import with_key_frames
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
-from topawr.rewards.published import PICTURE, Prompts, PublishedModel, authors_texts, turn
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.published import trained_vlm
+from topawr.rewards.published.demonstration import Comparing, with_key_frames
+from topawr.rewards.published.trained_vlm import PICTURE, Prompts, turn
+from topawr.rewards.scorer import Scorer
 from topawr.support.errors import EpisodeError
 
 KEY_FRAMES = 5
 # Here <image> is text, as it was in the model's training.
 _SHARES = " ".join(f"<image> {100 * number // (KEY_FRAMES - 1)}%" for number in range(KEY_FRAMES))
-_OWN = (
+_OURS = (
     "A robot has this task: {task}\nThese pictures show it being done, from start to finish:"
     + PICTURE * KEY_FRAMES
     + f"So much of the task is done in each: {_SHARES}\nThis picture is from another attempt:{PICTURE}"
@@ -57,7 +59,7 @@ def read_share(reply: str) -> float | None:
 
 
 def _from_repository(checkpoint: str) -> Prompts | None:
-    texts = authors_texts("eval/qwen25vl/visual_demo_prompt.py", "ProgressLM", checkpoint)
+    texts = trained_vlm.authors_texts("eval/qwen25vl/visual_demo_prompt.py", "ProgressLM", checkpoint)
     names = ["VISUAL_DEMO_SYSTEM_PROMPT", "{task_goal}", "{progress_shifts}"]
     names += [f"VISUAL_DEMO_INSTRUCTION_PART{number}" for number in (1, 2, 3)]
     if not texts.keys() >= set(names):
@@ -66,16 +68,8 @@ def _from_repository(checkpoint: str) -> Prompts | None:
     return {"user": f"{role}{goal}{{task}}{shown}{PICTURE * KEY_FRAMES}{shares}{_SHARES}{now}{PICTURE}{request}"}
 
 
-MODEL = PublishedModel(
-    "progresslm",
-    "Raymond-Qiancx/ProgressLM-3B-RL",
-    lambda prompts: Method(
-        "progresslm",
-        measured_by(partial(estimate, prompts)),
-        takes_demonstration=True,
-        requests=lambda frames: (frames, frames * answers.ATTEMPTS),
-    ),
-    {"user": _OWN},
-    _from_repository,
-    "To use that prompt, run `git clone https://github.com/ProgressLM/ProgressLM` in this directory.",
-)
+def make(request: Request) -> Scorer:
+    models = trained_vlm.checkpoint_of(request, "Raymond-Qiancx/ProgressLM-3B-RL")
+    remedy = "To use that prompt, run `git clone https://github.com/ProgressLM/ProgressLM` in this directory."
+    prompts = trained_vlm.choose_prompts("progresslm", _from_repository(models.name), {"user": _OURS}, remedy)
+    return trained_vlm.scorer("progresslm", models, prompts, estimate, lambda n: (n, n * answers.ATTEMPTS), Comparing)

@@ -86,11 +86,11 @@ class SplitEngine(Engine):
             for block in query.blocks(self.frames_per_block)
         ]
         asked = sorted({block for block, _, _ in reads}, reverse=True)
-        trees = {block: TokenTree(text for own, text, _ in reads if own == block) for block in asked}
+        trees = {block: TokenTree(text for after, text, _ in reads if after == block) for block in asked}
         with self._recording() as pieces:
             filled = self._prefill(trunk, torch.cat([reel.encoded[block] for block in blocks], dim=1))
             list(self._branches(trunk, filled, trees))
-        hidden, cos, sin = (torch.cat(each, dim=1) for each in zip(*pieces, strict=True))
+        hidden, cos, sin = (torch.cat(parts, dim=1) for parts in zip(*pieces, strict=True))
         cache = _TrunkCache()
         cache.last_layer = len(self._decoder.layers) - 1
         with suppress(_FilledError):
@@ -98,12 +98,12 @@ class SplitEngine(Engine):
 
         starts = torch.tensor([len(trunk.ids), *map(len, trees.values())]).cumsum(0).tolist()
         unseen, rows = torch.ones(len(reads), starts[-1], dtype=torch.bool), []
-        for own, (block, text, _) in zip(unseen, reads, strict=True):
+        for row, (block, text, _) in zip(unseen, reads, strict=True):
             tree, start = trees[block], starts[asked.index(block)]
-            own[: trunk.ends[block]] = False
-            own[start : start + len(tree)] = ~tree.sees[tree.node(text)]
+            row[: trunk.ends[block]] = False
+            row[start : start + len(tree)] = ~tree.sees[tree.node(text)]
             rows.append(start + tree.node(text))
-        keys, values = (each[0].transpose(0, 1) for each in (cache.layers[-1].keys, cache.layers[-1].values))
+        keys, values = (cached[0].transpose(0, 1) for cached in (cache.layers[-1].keys, cache.layers[-1].values))
         answers = torch.tensor([answers for _, _, answers in reads])
         return States(keys, values, hidden[0, rows], cos[0, rows], sin[0, rows], unseen, answers)
 
@@ -116,10 +116,10 @@ class SplitEngine(Engine):
 
         cache, hidden = _FullCache(padded("keys").transpose(1, 2), padded("values").transpose(1, 2)), padded("hidden")
         mask = hidden.new_zeros(len(batch), 1, hidden.shape[1], cache.keys.shape[2])
-        for own, states in zip(mask[:, 0], batch, strict=True):
+        for row, states in zip(mask[:, 0], batch, strict=True):
             reads, tokens = states.unseen.shape
-            own[:, tokens:] = -torch.inf
-            own[:reads, :tokens].masked_fill_(states.unseen.to(device), -torch.inf)
+            row[:, tokens:] = -torch.inf
+            row[:reads, :tokens].masked_fill_(states.unseen.to(device), -torch.inf)
         rotary = padded("cos"), padded("sin")
         hidden = self._decoder.layers[-1](
             hidden, attention_mask=mask, position_embeddings=rotary, past_key_values=cache

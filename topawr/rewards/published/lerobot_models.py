@@ -1,7 +1,7 @@
 """LeRobot's trained reward models, Robometer and SARM, through LeRobot's own frame scorers."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,8 +12,12 @@ from lerobot.rewards.factory import make_frame_scorer, make_reward_model
 
 from topawr.data.demos import STATE
 from topawr.data.video import Frames
+from topawr.rewards.estimates import measured_by
 from topawr.rewards.method import Estimate, Video
-from topawr.support.console import note
+from topawr.rewards.models import Request
+from topawr.rewards.reward import Work
+from topawr.rewards.scorer import Scorer
+from topawr.support.console import note, warn
 from topawr.support.devices import own_device
 from topawr.support.downloads import download_weights
 from topawr.support.errors import TopawrError, first_line
@@ -55,17 +59,15 @@ class TrainedModel:
             raise self._cannot_load(name, error) from error
         if self._config.type != kind:
             raise TopawrError(f"{name} is a {self._config.type} model.", f"Use --reward {self._config.type}.")
-        self.camera: str | None = self._config.image_key if kind == "sarm" else None
+        self.camera: str = self._config.image_key
 
     def __call__(self, video: Video) -> Estimate:
         shown = video.sampled[video.order]
         if self._kind == "sarm":  # it counts in the recording's own frames, and reads the joints
             places = video.sampled[-len(shown) :]  # compass shows it only the rest of the video
             every = np.interp(np.arange(places[0], len(video.footage)), places, shown).round().astype(int)
-            episode, rows = (
-                _OneEpisode(self._config, video.task, video.footage.read(every), _states(video, every)),
-                places - places[0],
-            )
+            episode = _OneEpisode(self._config, video.task, video.footage.read(every), _states(video, every))
+            rows = places - places[0]
         else:
             episode, rows = _OneEpisode(self._config, video.task, video.frames, None), np.arange(len(shown))
         try:
@@ -95,3 +97,25 @@ def _states(video: Video, frames: np.ndarray) -> np.ndarray | None:
     if video.episode is None or video.episode.data is None:
         return None
     return np.array(video.episode.table([STATE])[STATE].to_pylist(), np.float32)[frames]
+
+
+@dataclass
+class _Sarm(Scorer):
+    # The one that it was trained on.
+    camera: str = ""
+
+    def prepare(self, work: Work) -> None:
+        first = next(iter(work))
+        if self.camera in first.dataset.cameras and self.camera != first.cameras[0]:
+            warn(f"This model was trained on {self.camera}, and is shown {first.cameras[0]}. --camera changes that.")
+        first.dataset.fetch(clip.episode.data for clip in work)  # it reads the joints
+        super().prepare(work)
+
+
+def make(request: Request) -> Scorer:
+    model = TrainedModel(request.name, request.checkpoint, request.models.options.device)
+    kind = partial(_Sarm, camera=model.camera) if request.name == "sarm" else Scorer
+    identity = model.name, model.revision
+    return kind(
+        request.name, measured_by(model), request.models, uses_vlm=False, has_checkpoint=True, identity=identity
+    )

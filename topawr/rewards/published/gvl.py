@@ -9,7 +9,9 @@ import numpy as np
 
 from topawr.rewards import answers
 from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.scorer import Scorer
 
 FRAMES = 16
 _OPENING = (
@@ -33,10 +35,6 @@ def estimate(video: Video) -> Estimate:
     return Estimate(progress, notes={"shown_in_order": shuffled.tolist()})
 
 
-METHOD = Method(
-    "gvl",
-    measured_by(estimate),
-    _OPENING + _QUESTION,
-    frames=FRAMES,
-    requests=lambda frames: (1, answers.ATTEMPTS),
-)
+def make(request: Request) -> Scorer:
+    prompt, requests = _OPENING + _QUESTION, (1, answers.ATTEMPTS)
+    return Scorer("gvl", measured_by(estimate), request.models, prompt, frames=FRAMES, requests=lambda _: requests)

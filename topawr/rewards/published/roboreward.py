@@ -5,7 +5,6 @@ It has no curve of its own, so it grades several prefixes, as if the video had e
 
 import re
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import httpx
@@ -13,10 +12,12 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from topawr.rewards import answers
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
-from topawr.rewards.published import PICTURE, Prompts, PublishedModel, turn
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.published import trained_vlm
+from topawr.rewards.published.trained_vlm import PICTURE, Prompts, turn
 from topawr.rewards.sampling import spread
+from topawr.rewards.scorer import Scorer
 from topawr.support.errors import TopawrError
 from topawr.support.texts import read_text
 from topawr.vlm.model import Snippet
@@ -24,7 +25,7 @@ from topawr.vlm.model import Snippet
 PREFIXES = 8
 # vLLM would drop any more.
 _MOST_FRAMES = 32
-_OWN = (
+_OURS = (
     "Grade how far the robot in this video has got with its task when the video ends. Speed does not count.\n"
     "1: nothing that matters for the task has changed.\n2: a small step has been made.\n"
     "3: much is done, but something important is missing.\n4: only one small thing is missing.\n5: all is done.\n"
@@ -62,15 +63,12 @@ def _from_model_card(checkpoint: str) -> Prompts | None:
     return None
 
 
-MODEL = PublishedModel(
-    "roboreward",
-    "teetone/RoboReward-8B",
-    lambda prompts: Method(
-        "roboreward",
-        measured_by(partial(estimate, prompts)),
-        requests=lambda frames: (min(frames - 1, PREFIXES), PREFIXES * answers.ATTEMPTS),
-    ),
-    {"user": _OWN},
-    _from_model_card,
-    "That prompt is read from the README.md of --model, and none was found there.",
-)
+def _requests(frames: int) -> tuple[int, int]:
+    return min(frames - 1, PREFIXES), PREFIXES * answers.ATTEMPTS
+
+
+def make(request: Request) -> Scorer:
+    models = trained_vlm.checkpoint_of(request, "teetone/RoboReward-8B")
+    remedy = "That prompt is read from the README.md of --model, and none was found there."
+    prompts = trained_vlm.choose_prompts("roboreward", _from_model_card(models.name), {"user": _OURS}, remedy)
+    return trained_vlm.scorer("roboreward", models, prompts, estimate, _requests)

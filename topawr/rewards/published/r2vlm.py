@@ -5,19 +5,20 @@ We have not seen its authors' prompt or the tags of its answer: both are ours.
 """
 
 import re
-from functools import partial
 
 import numpy as np
 
 from topawr.rewards import answers
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
-from topawr.rewards.published import Prompts, PublishedModel, turn
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.published import trained_vlm
+from topawr.rewards.published.trained_vlm import Prompts, turn
+from topawr.rewards.scorer import Scorer
 from topawr.vlm.model import Snippet
 
 SNIPPET_FRAMES = 4
 _NO_NOTES = "None: this is the first part."
-_OWN = (
+_OURS = (
     "{picture}This is the next part of a long video. The task is: {task}\nYour notes on the parts before:\n{notes}\n"
     "Write the notes again. List the task's steps, and say which are done by now and which are not. Then give the "
     "share of the steps that is done, from 0 to 100. Reply so: <think>the notes</think><answer>the number</answer>"
@@ -51,9 +52,8 @@ def _requests(frames: int) -> tuple[int, int]:
     return snippets, snippets * answers.ATTEMPTS
 
 
-MODEL = PublishedModel(
-    "r2vlm",
-    "zhangyuelin/R2VLM-Alfred-RL",
-    lambda prompts: Method("r2vlm", measured_by(partial(estimate, prompts)), requests=_requests),
-    {"user": _OWN},
-)
+def make(request: Request) -> Scorer:
+    models = trained_vlm.checkpoint_of(request, "zhangyuelin/R2VLM-Alfred-RL")
+    return trained_vlm.scorer(
+        "r2vlm", models, trained_vlm.choose_prompts("r2vlm", None, {"user": _OURS}), estimate, _requests
+    )

@@ -3,18 +3,22 @@
 value_k = value_{k−1} + (1 − value_{k−1}) · score_k / 100. With a demonstration, the model sees its key frames first.
 """
 
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from topawr.rewards import answers
-from topawr.rewards.demonstration import resized, with_key_frames
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
-from topawr.rewards.published import PICTURE, Prompts, PublishedModel, authors_texts, turn
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.published import trained_vlm
+from topawr.rewards.published.demonstration import Comparing, resized, with_key_frames
+from topawr.rewards.published.trained_vlm import PICTURE, Prompts, turn
+from topawr.rewards.scorer import Scorer
+from topawr.support.errors import TopawrError
 from topawr.vlm.model import Reel
 
+_PUBLISHED = "InternRobotics/VLAC"
 KEY_FRAMES = 6
 # Its authors squeeze every picture into one square tile.
 _SIDE = 448
@@ -23,7 +27,7 @@ _DEMONSTRATION = (
     + "".join(f" {100 * number // (KEY_FRAMES - 1)}% {PICTURE}\n" for number in range(KEY_FRAMES))
     + "</trajectory>"
 )
-_OWN_PAIR = (
+_OUR_PAIR = (
     "Image-1: {picture}\nImage-2: {picture}\nHow much nearer to the goal is Image-2 than Image-1? Reply with one "
     "number from -100 to +100, which is negative if it is further away. <task> {task} </task> <score>"
 )
@@ -52,7 +56,7 @@ def read_score(reply: str) -> float:
 
 
 def _from_package(checkpoint: str) -> Prompts | None:
-    texts = authors_texts("evo_vlac/utils/model_utils.py", "VLAC", checkpoint, "evo_vlac")
+    texts = trained_vlm.authors_texts("evo_vlac/utils/model_utils.py", "VLAC", checkpoint, "evo_vlac")
     pair, after = (texts.get(f"self.dataclient.prompt_templete['{name}']", "") for name in ("v3", "v3_think"))
     if (pair.count("<image>"), after.count("<image>"), (pair + after).count("{}")) != (2, 3, 2):
         return None
@@ -60,17 +64,16 @@ def _from_package(checkpoint: str) -> Prompts | None:
     return {"pair": pair, "after_demonstration": after, "system": texts.get("self.system_prompt", "")}
 
 
-MODEL = PublishedModel(
-    "vlac",
-    "InternRobotics/VLAC",
-    lambda prompts: Method(
-        "vlac",
-        measured_by(partial(estimate, prompts)),
-        takes_demonstration=True,
-        requests=lambda frames: (frames - 1, frames * answers.ATTEMPTS),
-    ),
-    {"pair": _OWN_PAIR, "after_demonstration": "0% {picture}\nThe attempt below began so.\n" + _OWN_PAIR, "system": ""},
-    _from_package,
-    "To use that prompt, run `git clone https://github.com/InternRobotics/VLAC` in this directory.",
-    has_remote_code=True,
-)
+def make(request: Request) -> Scorer:
+    models = trained_vlm.checkpoint_of(request, _PUBLISHED)
+    if not models.options.server and models.name == _PUBLISHED:
+        raise TopawrError(
+            f"{_PUBLISHED} can only be loaded by running its authors' code, and topawr does not do that.",
+            f"If you trust it, run `vllm serve {_PUBLISHED} --trust-remote-code` and add --server "
+            "http://localhost:8000/v1. Or give --model a copy in the InternVL format of transformers.",
+        )
+    after_demonstration = "0% {picture}\nThe attempt below began so.\n" + _OUR_PAIR
+    ours = {"pair": _OUR_PAIR, "after_demonstration": after_demonstration, "system": ""}
+    remedy = "To use that prompt, run `git clone https://github.com/InternRobotics/VLAC` in this directory."
+    prompts = trained_vlm.choose_prompts("vlac", _from_package(models.name), ours, remedy)
+    return trained_vlm.scorer("vlac", models, prompts, estimate, lambda n: (n - 1, n * answers.ATTEMPTS), Comparing)

@@ -4,7 +4,7 @@ Progress is (finished steps + progress within the step) / steps. A reward scores
 the one before ended, and proposes its end. Given subtasks, the first proposal stands. Without them an orienter plans
 the steps and says what each will change, and a verifier has to see that change before the navigator moves on.
 
-The reward here is TOPReward. `chaining.py` puts the same navigator around any other.
+The reward here is TOPReward. `compass_around.py` puts the same navigator around any other.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,7 +19,9 @@ from topawr.labels.readings import FROZEN
 from topawr.rewards import answers, topreward
 from topawr.rewards.controls import control
 from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.scorer import Scorer
 from topawr.support.arrays import Array
 from topawr.vlm.model import Form
 
@@ -40,6 +42,7 @@ _ORIENT = (
     "\nThis is the scene now. The robot's task is: {task}\nDone so far: {done}\nIts present step is: {step}\nWhat "
     "visible change will show that this step has ended? Answer with one line that begins 'Change:'."
 )
+PLANNING_PROMPTS = (_PLAN, _ORIENT)
 _VERIFY = (
     "The above video shows a scene before and after. Has this change happened: {task} Answer Yes or No. The answer is:"
 )
@@ -107,7 +110,7 @@ def _plan(video: Video) -> list[str]:
 
 
 def _orient(video: Video, start: int, finished: list[Step], step: Step) -> str:
-    done = "; ".join(each.text for each in finished) or "nothing"
+    done = "; ".join(earlier.text for earlier in finished) or "nothing"
     parts: list[str | int] = [int(video.order[start]), _ORIENT.format(task=video.task, done=done, step=step.text)]
     return answers.ask_lines(video.vlm, video.reel, parts, Form(("Change",), tokens_per_line=30))[0]
 
@@ -119,7 +122,7 @@ def _score_step(video: Video, start: int, number: int, steps: list[Step]) -> Ste
     whole, lasts = topreward.in_blocks(rest)
     logprobs = video.vlm.ask(video.reel, [topreward.query(whole), topreward.query(control(whole, FROZEN))])
     topreward.require_numbers(logprobs)
-    real, frozen = (each @ [1.0, -1.0] for each in logprobs)
+    real, frozen = (table @ [1.0, -1.0] for table in logprobs)
     later = lasts > 0
     margin, gain = np.append(frozen[0], real[later]), np.append(0, (real - frozen)[later])
     return StepScore(start + np.append(0, lasts[later]), gain, _proposals(margin, gain))
@@ -147,11 +150,6 @@ def _requests(frames: int) -> tuple[int, int]:
     return 9 + round(2.5 * frames), most
 
 
-PLANNING_PROMPTS = (_PLAN, _ORIENT)
-METHOD = Method(
-    "compass",
-    measured_by(estimate),
-    "\n".join([topreward.PROMPT, *PLANNING_PROMPTS, _VERIFY]),
-    takes_subtasks=True,
-    requests=_requests,
-)
+def make(request: Request) -> Scorer:
+    prompt = "\n".join([topreward.PROMPT, *PLANNING_PROMPTS, _VERIFY])
+    return Scorer("compass", measured_by(estimate), request.models, prompt, takes_subtasks=True, requests=_requests)

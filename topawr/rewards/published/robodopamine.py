@@ -5,20 +5,22 @@ the mean of three estimates: the hops from frame to frame added up, the hop from
 the goal.
 """
 
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from topawr.rewards import answers
-from topawr.rewards.demonstration import with_key_frames
-from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
-from topawr.rewards.published import PICTURE, Prompts, PublishedModel, authors_texts, turn
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.published import trained_vlm
+from topawr.rewards.published.demonstration import Comparing, with_key_frames
+from topawr.rewards.published.trained_vlm import PICTURE, Prompts, turn
+from topawr.rewards.scorer import Scorer
 
 # It takes a front camera and two wrist cameras. Our one camera stands for all three.
 _VIEWS = 3
-_OWN = (
+_OURS = (
     "A robot has this task: {task}\nThe scene at the START: {picture}\nThe scene at the END, with the task done: "
     "{picture}\n\nBEFORE, from the front: {picture}\nBEFORE, from the left wrist: {picture}\nBEFORE, from the right "
     "wrist: {picture}\n\nAFTER, from the front: {picture}\nAFTER, from the left wrist: {picture}\nAFTER, from the "
@@ -53,21 +55,16 @@ def read_hop(reply: str) -> float:
 
 
 def _from_repository(checkpoint: str) -> Prompts | None:
-    text = authors_texts("examples/inference.py", "Robo-Dopamine", checkpoint).get("SYSTEM_PROMPT", "")
+    text = trained_vlm.authors_texts("examples/inference.py", "Robo-Dopamine", checkpoint).get("SYSTEM_PROMPT", "")
     return {"user": text.replace("<image>", PICTURE)} if text.count("<image>") == 8 and "{task}" in text else None
 
 
-MODEL = PublishedModel(
-    "robodopamine",
-    "tanhuajie2001/Robo-Dopamine-GRM-3B",
-    lambda prompts: Method(
-        "robodopamine",
-        measured_by(partial(estimate, prompts)),
-        takes_demonstration=True,
-        requests=lambda frames: (3 * frames - 4, 3 * frames * answers.ATTEMPTS),
-    ),
-    {"user": _OWN},
-    _from_repository,
-    "To use that prompt, run `git clone https://github.com/FlagOpen/Robo-Dopamine` in this directory.",
-    frame_size=320,
-)
+def _requests(frames: int) -> tuple[int, int]:
+    return 3 * frames - 4, 3 * frames * answers.ATTEMPTS
+
+
+def make(request: Request) -> Scorer:
+    models = trained_vlm.checkpoint_of(request, "tanhuajie2001/Robo-Dopamine-GRM-3B", frame_size=320)
+    remedy = "To use that prompt, run `git clone https://github.com/FlagOpen/Robo-Dopamine` in this directory."
+    prompts = trained_vlm.choose_prompts("robodopamine", _from_repository(models.name), {"user": _OURS}, remedy)
+    return trained_vlm.scorer("robodopamine", models, prompts, estimate, _requests, Comparing)

@@ -8,12 +8,15 @@ import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from topawr.rewards.method import Method
-from topawr.rewards.scorer import Models, Options, Scorer
+from topawr.rewards.estimates import measured_by
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Models, Request
+from topawr.rewards.scorer import Scorer
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.support.texts import read_text
@@ -25,44 +28,38 @@ PICTURE = "{picture}"
 type Prompts = Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class PublishedModel:
-    name: str
-    # Its id on the Hub.
-    checkpoint: str
-    method: Callable[[Prompts], Method]
-    # In our words, with the authors' order of pictures and form of answer.
-    own_prompts: Prompts
-    # From the checkpoint's name. None if they are not at hand.
-    authors_prompts: Callable[[str], Prompts | None] = lambda checkpoint: None
-    # What the user can do to get those.
-    prompt_remedy: str = ""
-    # A frame's longer side, as its authors run it.
-    frame_size: int | None = None
-    # Whether the published checkpoint can only be loaded by running code that comes with it.
-    has_remote_code: bool = False
+def checkpoint_of(request: Request, published: str, frame_size: int | None = None) -> Models:
+    """The user's checkpoint, or else the `published` one. `frame_size` is a frame's longer side, as its authors run it.
 
-    def scorer(self, options: Options, checkpoint: str, alone: bool) -> Scorer:
-        """Unless the reward is `alone`, --model is another reward's. A server with one model needs no name."""
-        default = "" if alone and options.server else self.checkpoint
-        checkpoint = checkpoint or (str(options.model or "") if alone else "") or default
-        if self.has_remote_code and checkpoint == self.checkpoint and not options.server:
-            raise TopawrError(
-                f"{checkpoint} can only be loaded by running its authors' code, and topawr does not do that.",
-                f"If you trust it, run `vllm serve {checkpoint} --trust-remote-code` and add --server "
-                "http://localhost:8000/v1. Or give --model a copy in the InternVL format of transformers.",
-            )
-        models = Models(replace(options, model=checkpoint or None, frame_size=options.frame_size or self.frame_size))
-        prompts = self.authors_prompts(checkpoint or models.source.name)
-        if prompts:
-            note(f"{self.name} is asked with its authors' prompt.")
-        else:
-            warn(
-                f"{self.name} is asked in topawr's words, not with the prompt that it was trained on, so it may do "
-                f"worse than in its paper. {self.prompt_remedy}".rstrip()
-            )
-        prompts = prompts or self.own_prompts
-        return Scorer(replace(self.method(prompts), prompt="\n".join(prompts.values())), models)
+    A server with one model needs no name.
+    """
+    options = request.models.options
+    default = None if request.is_alone and options.server else published
+    return Models(replace(options, model=request.checkpoint or default, frame_size=options.frame_size or frame_size))
+
+
+def choose_prompts(name: str, authors: Prompts | None, ours: Prompts, remedy: str = "") -> Prompts:
+    """Ours have the authors' order of pictures and form of answer. The `remedy` says how to get theirs."""
+    if authors:
+        note(f"{name} is asked with its authors' prompt.")
+        return authors
+    warn(
+        f"{name} is asked in topawr's words, not with the prompt that it was trained on, so it may do "
+        f"worse than in its paper. {remedy}".rstrip()
+    )
+    return ours
+
+
+def scorer(
+    name: str,
+    models: Models,
+    prompts: Prompts,
+    estimate: Callable[[Prompts, Video], Estimate],
+    requests: Callable[[int], tuple[int, int]],
+    kind: type[Scorer] = Scorer,
+) -> Scorer:
+    measure = measured_by(partial(estimate, prompts))
+    return kind(name, measure, models, "\n".join(prompts.values()), has_checkpoint=True, requests=requests)
 
 
 def turn(template: str, pictures: Sequence[int | Snippet], most_tokens: int, system: str = "", **texts: str) -> Turn:

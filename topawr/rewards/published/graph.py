@@ -14,9 +14,11 @@ from topawr.data.dataset import Dataset
 from topawr.data.demos import STATE, load_demos
 from topawr.labels.measurement import DISTANCE, Key
 from topawr.rewards import patches
-from topawr.rewards.fitting import Clip, Track, Tracks
-from topawr.rewards.graph_distance import GOAL_SHARE, Graph, look_gap, looks_of
+from topawr.rewards.fitting import Learner, Track, Tracks
 from topawr.rewards.method import Estimate
+from topawr.rewards.models import Request
+from topawr.rewards.published.graph_distance import GOAL_SHARE, Graph, look_gap, looks_of
+from topawr.rewards.reward import Clip
 from topawr.rewards.sampling import sample_frames
 from topawr.support.arrays import Array
 from topawr.support.console import progress_bar, warn
@@ -42,52 +44,62 @@ class GraphModel:
         return Estimate(graph.distances(track) if graph else np.zeros(len(track.anchors)))
 
 
-class GraphReward:
+class GraphReward(Learner[GraphModel]):
     name, progress_from, fps = "graph", DISTANCE, 4.0
 
     def __init__(self, device: str | None = None) -> None:
+        super().__init__()
         self._encode = patches.PatchEncoder(device)
 
     @property
     def encoder(self) -> tuple[str, str]:
         return patches.MODEL, self._encode.revision
 
-    def tracks(self, dataset: Dataset, clips: Sequence[Clip], cameras: Sequence[str]) -> Tracks:
+    @property
+    def goals(self) -> list[Key]:
+        return self.learned.goals
+
+    def tracks(self, dataset: Dataset, clips: Sequence[Clip]) -> Tracks:
         if STATE not in dataset.features:
             raise TopawrError(f"{dataset.repo_id} has no '{STATE}' for the graph.", "Use --reward fitted.")
         demos, reasons = load_demos(dataset, [clip.episode for clip in clips], [STATE])
-        by_index, tracks = {clip.episode.index: clip for clip in clips}, {}
+        by_index = {clip.index: clip for clip in clips}
+        tracks: Tracks = dict(reasons)
         with progress_bar("Encoding frames", max(1, len(demos))) as advance:
             for demo in demos:
                 clip = by_index[demo.episode.index]
                 anchors = sample_frames(clip.footage.times, self.fps, len(clip.footage))
                 try:
-                    pictures = {cameras[0]: self._encode(clip.footage, anchors)}
+                    pictures = {clip.cameras[0]: self._encode(clip.footage, anchors)}
                     times, joints = clip.footage.times[anchors], demo.columns[STATE][anchors]
-                    tracks[demo.episode.index] = Track(clip.key, times, anchors, joints, pictures)
+                    tracks[clip.index] = Track(clip.key, times, anchors, joints, pictures)
                 except EpisodeError as error:
-                    reasons[demo.episode.index] = error.one_line
+                    tracks[clip.index] = error.one_line
                 advance(1)
-        return tracks, reasons
+        return tracks
 
-    def fit(
+    def learn(
         self, tracks: Sequence[Track], outcomes: Mapping[Key, float], hints: Mapping[Key, float], seed: int
     ) -> GraphModel:
         """One graph for each task. Nothing in it is random."""
         graphs, goals = {}, []
         for task in dict.fromkeys(track.key[1] for track in tracks):
-            own = sorted((track for track in tracks if track.key[1] == task), key=lambda track: track.key)
-            if len(own) < _FEW_EPISODES:
-                warn(f"The graph learns from other episodes of a task, and '{task}' has only {len(own)}.")
-            if len({track.joints.shape[1] for track in own}) > 1:
+            peers = sorted((track for track in tracks if track.key[1] == task), key=lambda track: track.key)
+            if len(peers) < _FEW_EPISODES:
+                warn(f"The graph learns from other episodes of a task, and '{task}' has only {len(peers)}.")
+            if len({track.joints.shape[1] for track in peers}) > 1:
                 raise TopawrError(f"The episodes of '{task}' differ in their number of joints.", "Label them apart.")
-            if chosen := _goals(own, outcomes, hints):
-                graphs[task] = Graph(own, chosen)
+            if chosen := _goals(peers, outcomes, hints):
+                graphs[task] = Graph(peers, chosen)
                 goals += chosen
             else:
                 warn(f"No episode of '{task}' succeeded, so the graph has no goal. Add some that did, with --with.")
         learned = _VERSION, sorted(track.key for track in tracks), sorted(goals)
         return GraphModel(graphs, goals, hashlib.sha256(repr(learned).encode()).hexdigest()[:16])
+
+
+def make(request: Request) -> GraphReward:
+    return GraphReward(request.models.options.device)
 
 
 def _goals(tracks: Sequence[Track], outcomes: Mapping[Key, float], hints: Mapping[Key, float]) -> list[Key]:

@@ -37,8 +37,8 @@ _LOST = 1.5
 
 
 @dataclass(frozen=True)
-class _Nodes:
-    """One episode's."""
+class _Route:
+    """One episode's nodes."""
 
     # Their places among the track's anchors.
     places: NDArray[np.int64]
@@ -54,24 +54,26 @@ class Graph:
         moves = np.concatenate([_moves(track.joints / self._spread) for track in tracks])
         looks = np.concatenate([look_gap(looks_of(track)[1:], looks_of(track)[:-1]) for track in tracks])
         self._still = _STILL * np.quantile(moves, 0.9)
-        self._units = [np.median(each[moves >= self._still]) + 1e-9 for each in (moves, looks)]
+        self._units = [np.median(gaps[moves >= self._still]) + 1e-9 for gaps in (moves, looks)]
 
         episodes = [self._nodes(track) for track in tracks]
-        counts, is_goal = [len(own.places) for own in episodes], np.array([track.key in goals for track in tracks])
-        self._shortest = _SHORTEST * np.median(np.array([own.walked[-1] for own in episodes])[is_goal]) + 1e-9
+        counts, is_goal = [len(route.places) for route in episodes], np.array([track.key in goals for track in tracks])
+        self._shortest = _SHORTEST * np.median(np.array([route.walked[-1] for route in episodes])[is_goal]) + 1e-9
         self._numbers = {track.key: number for number, track in enumerate(tracks)}
         self._owners = np.repeat(np.arange(len(tracks)), counts)
-        self._phases = np.concatenate([self._phase(own) for own in episodes])
-        self._looks = np.concatenate([looks_of(track)[own.places] for track, own in zip(tracks, episodes, strict=True)])
-        self._tree = spatial.KDTree(np.concatenate([own.joints for own in episodes]))
+        self._phases = np.concatenate([self._phase(route) for route in episodes])
+        self._looks = np.concatenate(
+            [looks_of(track)[route.places] for track, route in zip(tracks, episodes, strict=True)]
+        )
+        self._tree = spatial.KDTree(np.concatenate([route.joints for route in episodes]))
         lasts = np.cumsum(counts) - 1
         self._goals = lasts[is_goal]
 
-        hops = [self._hops(track, own) for track, own in zip(tracks, episodes, strict=True)]
-        targets, costs = (np.concatenate(each) for each in zip(*hops, strict=True))
+        hops = [self._hops(track, route) for track, route in zip(tracks, episodes, strict=True)]
+        targets, costs = (np.concatenate(parts) for parts in zip(*hops, strict=True))
         nodes = np.arange(len(self._owners))
         walkers = np.setdiff1d(nodes, lasts)
-        steps = np.concatenate([np.diff(own.walked) for own in episodes]) + 1e-6  # an edge of 0 would be no edge
+        steps = np.concatenate([np.diff(route.walked) for route in episodes]) + 1e-6  # an edge of 0 would be no edge
         real = np.isfinite(costs)
         self._sources = np.concatenate([walkers, nodes[np.nonzero(real)[0]]])
         self._targets = np.concatenate([walkers + 1, targets[real]])
@@ -85,18 +87,18 @@ class Graph:
 
     def distances(self, track: Track) -> Array:
         """For each anchor, the length in steps of the shortest way to a goal, in the graph without its episode."""
-        own = self._nodes(track)
-        targets, costs = self._hops(track, own)
+        route = self._nodes(track)
+        targets, costs = self._hops(track, route)
         leaving = (costs + self._node_distances(self._others(track.key))[targets]).min(axis=1)
         # It may walk on to any later node before it leaves its episode.
-        distance = np.minimum.accumulate((leaving + own.walked)[::-1])[::-1] - own.walked
+        distance = np.minimum.accumulate((leaving + route.walked)[::-1])[::-1] - route.walked
         distance = np.minimum(distance, _LOST * self._usual)
         # An episode that goes through the motions with an empty hand looks fine until its end, and is one cheap
         # hop from a goal even there. What its ending lacks is therefore spread over all of it.
         shortfall = _SHORTFALL * max(distance[-1] - self._good_ending, 0)
         charge = min(shortfall, max(self._usual - distance[-1], 0))
-        distance += charge * self._phase(own)
-        return np.interp(np.arange(len(track.anchors)), own.places, distance)
+        distance += charge * self._phase(route)
+        return np.interp(np.arange(len(track.anchors)), route.places, distance)
 
     def _others(self, key: Key) -> NDArray[np.bool_]:
         """Which nodes are not that episode's. If it is the only goal, its last node has to stay."""
@@ -111,7 +113,7 @@ class Graph:
         edges = sparse.csr_array(backwards, shape=(len(present), len(present)))
         return sparse.csgraph.dijkstra(edges, indices=self._goals[present[self._goals]], min_only=True)
 
-    def _nodes(self, track: Track) -> _Nodes:
+    def _nodes(self, track: Track) -> _Route:
         """A stretch in which the arm is still has a node only at each end, or its frames would crowd out all hops."""
         joints, kept = track.joints / self._spread, [0]
         for place in range(1, len(joints)):
@@ -121,22 +123,22 @@ class Graph:
         looks = looks_of(track)[places]
         # Capped, so that distance counts time spent moving, and a fast move is no longer than a slow one.
         steps = np.minimum(self._gap(_moves(joints[places]), look_gap(looks[1:], looks[:-1])), 1)
-        return _Nodes(places, joints[places], np.append(0.0, steps.cumsum()))
+        return _Route(places, joints[places], np.append(0.0, steps.cumsum()))
 
-    def _phase(self, own: _Nodes) -> Array:
+    def _phase(self, route: _Route) -> Array:
         """How much of the task's steps each node has behind it, from 0 to 1."""
-        return own.walked / max(own.walked[-1], self._shortest)
+        return route.walked / max(route.walked[-1], self._shortest)
 
-    def _hops(self, track: Track, own: _Nodes) -> tuple[NDArray[np.int64], Array]:
+    def _hops(self, track: Track, route: _Route) -> tuple[NDArray[np.int64], Array]:
         """(nodes, hops): where they lead, and what they cost. One that is not allowed costs infinity."""
         others = self._others(track.key)
         count = min(_CANDIDATES + int((~others).sum()), len(others))
-        apart, near = self._tree.query(own.joints, range(1, count + 1))
+        apart, near = self._tree.query(route.joints, range(1, count + 1))
         first = np.argsort(~others[near], axis=1, kind="stable")[:, :_CANDIDATES]
-        apart, near = (np.take_along_axis(each, first, axis=1) for each in (apart, near))
-        looks = looks_of(track)[own.places]
+        apart, near = (np.take_along_axis(table, first, axis=1) for table in (apart, near))
+        looks = looks_of(track)[route.places]
         gaps = self._gap(apart, np.array([look_gap(self._looks[row], x) for row, x in zip(near, looks, strict=True)]))
-        gaps[~others[near] | (self._phases[near] - self._phase(own)[:, None] > _MAX_SKIP)] = np.inf
+        gaps[~others[near] | (self._phases[near] - self._phase(route)[:, None] > _MAX_SKIP)] = np.inf
         best = np.argsort(gaps, axis=1)[:, :_HOPS]
         return np.take_along_axis(near, best, axis=1), _TOLL + _HOP_COST * np.take_along_axis(gaps, best, axis=1) ** 4
 

@@ -7,7 +7,9 @@ import re
 
 from topawr.rewards import answers
 from topawr.rewards.estimates import measured_by
-from topawr.rewards.method import Estimate, Method, Video
+from topawr.rewards.method import Estimate, Video
+from topawr.rewards.models import Request
+from topawr.rewards.scorer import Scorer
 from topawr.vlm.model import Form
 
 FRAMES = 8
@@ -59,16 +61,12 @@ def _task_blind(entities: list[str], task: str) -> list[str]:
     telling = {" ".join(words[:2]), *(" ".join(words[n : n + 4]) for n in range(len(words) - 3))}
     for entity in entities:
         name = re.split(r"[(:;,.]| - ", entity)[0].strip()
-        own = re.findall(r"\w+", name.lower())
-        if 0 < len(own) <= _ENTITY_WORDS and not any(phrase in " ".join(own) for phrase in telling):
+        its_words = re.findall(r"\w+", name.lower())
+        if 0 < len(its_words) <= _ENTITY_WORDS and not any(phrase in " ".join(its_words) for phrase in telling):
             names.append(name)
     return list(dict.fromkeys(names))
 
 
-METHOD = Method(
-    "describe",
-    measured_by(estimate),
-    "\n".join([_ENTITIES, _DESCRIBE, _CONDITIONS, _ASSESS]),
-    frames=FRAMES,
-    requests=lambda frames: (4, 4 * answers.ATTEMPTS),
-)
+def make(request: Request) -> Scorer:
+    prompt, requests = "\n".join([_ENTITIES, _DESCRIBE, _CONDITIONS, _ASSESS]), (4, 4 * answers.ATTEMPTS)
+    return Scorer("describe", measured_by(estimate), request.models, prompt, frames=FRAMES, requests=lambda _: requests)
