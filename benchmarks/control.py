@@ -16,7 +16,7 @@ from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 import topawr
 from benchmarks.serving import answering, virtual_arms
 from topawr.data.so_arm import KEYS, ONE_ARM
-from topawr.hardware.arm import Arm
+from topawr.hardware.arm import GuardedArm
 from topawr.hardware.arms import Arms
 from topawr.hardware.calibration import read_calibration
 from topawr.hardware.guard import Limits
@@ -43,7 +43,7 @@ def _milliseconds(tick) -> float:
 
 def guard_cost() -> None:
     """A guarded tick against the stock follower's read and write. It includes the reads of alarms and heat."""
-    follower = Arm("arm", read_calibration(Path("arm.json")), Limits(), np.full(6, 100.0), FPS)
+    follower = GuardedArm("arm", read_calibration(Path("arm.json")), Limits(), np.full(6, 100.0), FPS)
     arm = Arms(ONE_ARM, [follower], Limits(), FPS)
     arm.connect()
     guarded = _milliseconds(lambda goal: (arm.sense(), arm.command(goal)))

@@ -18,7 +18,7 @@ from topawr.policies.planner import Checkpoint
 from topawr.rewards.fitted.tracks import FPS
 from topawr.support.devices import choose_device
 from topawr.trials.fitted_judge import FittedJudge
-from topawr.trials.stations.simulator import SimStation
+from topawr.trials.robots.simulator import SimStation
 
 AT_ONCE, AT_THE_LIMIT = "ended as soon as it succeeds", "run to the time limit"
 
@@ -30,7 +30,7 @@ def judged_trials(policy: Path, trials: int, seed: int) -> Iterator[tuple[str, b
     judge, station = FittedJudge(card, None), SimStation(card, seed, (), every_camera=True)
     limit = round(2 * card.seconds * card.fps)
     for position in range(trials):
-        station.prepare(position, "")
+        station.prepare(position)
         planner.reset(position)
         goals: deque[Pose] = deque()
         seen: deque[Observation] = deque([station.observe()] * planner.history, planner.history)
@@ -43,11 +43,11 @@ def judged_trials(policy: Path, trials: int, seed: int) -> Iterator[tuple[str, b
                 judge.watch(tick, seen[-1])
             if is_first_success:
                 has_succeeded = True
-                yield AT_ONCE, True, *judge.assess(ended_early=False)
+                yield AT_ONCE, True, *judge.opinion(ended_early=False)
             if tick < limit:
                 goals = goals or deque(planner.plan({position: seen}, card.task)[position])
                 station.act(goals.popleft())
-        last = station.over(), *judge.assess(ended_early=False)
+        last = station.over(), *judge.opinion(ended_early=False)
         yield from ((ending, *last) for ending in ([AT_THE_LIMIT] if has_succeeded else [AT_ONCE, AT_THE_LIMIT]))
 
 

@@ -7,7 +7,6 @@ has looked at it. What still waits on the real clock (a reply on the serial port
 import time
 from concurrent.futures import wait
 from threading import current_thread, main_thread
-from types import SimpleNamespace
 
 _AMPLE_MS = 120_000
 # A reply on the bus counts as lost after this. The tests that lose one have to sit it out.
@@ -17,7 +16,7 @@ REPLY_S = 1.5
 def be_patient(patch=setattr):
     from lerobot.motors import SerialMotorsBus
 
-    from topawr.hardware import arm, cameras, survey
+    from topawr.hardware import bus, cameras, survey
     from topawr.sim import remote
 
     first_picture = cameras._NetworkCamera.async_read
@@ -27,7 +26,7 @@ def be_patient(patch=setattr):
     patch(remote, "_TIMEOUT_MS", _AMPLE_MS)
     patch(survey, "_REPLY_S", REPLY_S)
     patch(SerialMotorsBus, "default_timeout", 1000 * REPLY_S)
-    patch(arm, "_LATE_REPLY_S", REPLY_S / 3)
+    patch(bus, "_LATE_REPLY_S", REPLY_S / 3)
 
 
 class Clock:
@@ -53,8 +52,8 @@ class Clock:
     def install(self, patch=setattr):
         from topawr.hardware import arm, leader, ticker
         from topawr.policies import pilot
-        from topawr.trials.stations import operator, presses
-        from topawr.trials.stations.keyboard import Keyboard
+        from topawr.trials.operator import operator, presses
+        from topawr.trials.operator.keyboard import Keyboard
 
         read = Keyboard.read
 
@@ -65,9 +64,8 @@ class Clock:
             return typed
 
         be_patient(patch)
-        for module in (ticker, leader, operator, presses):
+        for module in (ticker, arm, leader, operator, presses):
             patch(module, "time", self)
-        patch(arm, "time", SimpleNamespace(monotonic=self.monotonic, sleep=time.sleep))
         patch(pilot, "wait", lambda futures, timeout=None: wait(futures))  # thinking takes no time
         patch(Keyboard, "read", reading)
 

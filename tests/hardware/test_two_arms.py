@@ -23,7 +23,7 @@ from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.units import conversion
+from topawr.trials.robots.units import conversion
 
 BOTH = "bi_so_follower"
 PAN, LIFT = 0, 1

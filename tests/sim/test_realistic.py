@@ -28,7 +28,7 @@ from topawr.sim.tasks import TASKS
 from topawr.sim.truth import Referee, read_truth
 from topawr.sim.world import START_POSE, World
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.simulator import SimStation
+from topawr.trials.robots.simulator import SimStation
 
 FPS = 10
 
@@ -197,7 +197,7 @@ def test_a_starting_position_looks_the_same_to_every_policy_and_only_wanted_came
     card = load_entrant(two_camera_policy).card
 
     def first_look(station, position):
-        station.prepare(position, "")
+        station.prepare(position)
         return station.observe()
 
     both, front = SimStation(card, 0, [KEY, WRIST_KEY]), SimStation(card, 0, [KEY])
@@ -247,7 +247,7 @@ def test_trials_start_where_the_recording_did_in_the_simulator_and_on_the_virtua
         card = describe(dataset, load_demos(dataset, dataset.episodes, [STATE, ACTION])[0])
         station, starts = SimStation(card, 0, []), []
         for position in range(60):
-            station.prepare(position, "")
+            station.prepare(position)
             starts.append(station.observe()[ENVIRONMENT][[0, 1, 4, 5]])
         remote.reset(0, 59, card.scene, card.area)
         np.testing.assert_allclose(arm.world.target[:2], starts[-1][2:], atol=1e-6)

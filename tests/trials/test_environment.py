@@ -1,6 +1,6 @@
 import json
 import shutil
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names, read_co
 from topawr.policies.card import read_card
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.environment import Environment, StockEngine, open_environment
-from topawr.trials.stations.pusht import CAMERA, PushT
+from topawr.trials.robots.environment import StockEngine
+from topawr.trials.robots.pusht import CAMERA, PushT
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +68,7 @@ def test_our_push_t_equals_lerobots(obs_type):
 
 def test_a_persons_demonstration_replays_to_what_was_recorded(pusht):
     demo = read_columns(pusht.episodes[0], [STATE, ENVIRONMENT, ACTION])
-    with ExitStack() as resources:
-        engine = open_environment("env:pusht").engine(300, {ENVIRONMENT: 3}, True, resources)
+    with closing(PushT(PushtEnvConfig(), 3, with_pictures=True)) as engine:
         engine.reset(0)
         body = engine._env
         body.agent.position, body.block.angle = demo[STATE][0].tolist(), float(demo[ENVIRONMENT][0, 2])
@@ -103,7 +102,7 @@ def test_a_trial_is_the_same_alone_or_in_a_batch_and_recorded_or_not(by_state, m
     with monkeypatch.context() as patch:
         patch.setattr("gym_pusht.envs.PushTEnv._draw", None)  # nobody looks, so nothing is drawn
         together = trials("together")
-    monkeypatch.setattr(Environment, "batch_size", 1)
+    monkeypatch.setattr("topawr.trials.loop._FRAME_BYTES", 1)
     assert trials("alone", record=True) == [pytest.approx(line, abs=1e-3) for line in together]
     assert len({line["best_reward"] for line in together}) > 1
 

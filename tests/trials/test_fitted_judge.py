@@ -56,14 +56,14 @@ def test_it_tells_finished_episodes_from_failed_and_half_done_ones(card):
     opinions = []
     for episode, share in [(each, 1) for each in good + bad] + [(good[0], 0.3), (good[0], 1 / good[0].length)]:
         show(judge, episode, share)
-        opinions.append(judge.opinion())
+        opinions.append(judge.opinion(ended_early=False).success)
     assert opinions == [True, True, False, False, False, False]
 
 
 def test_it_is_unsure_of_a_failure_that_was_ended_early(card):
     judge = FittedJudge(card, None)
     show(judge, open_dataset(card.root).episodes[0], 0.3)
-    assert [judge.assess(ended_early) for ended_early in (False, True)] == [(False, True), (False, False)]
+    assert [judge.opinion(ended_early) for ended_early in (False, True)] == [(False, True), (False, False)]
 
 
 def test_a_dark_camera_is_named_and_left_out(card, capsys):
@@ -71,7 +71,7 @@ def test_a_dark_camera_is_named_and_left_out(card, capsys):
     show(judge, open_dataset(card.root).episodes[0], 0.3, dark=[WRIST_KEY])
     assert WRIST_KEY not in judge.track().pictures
     assert "wrist is dark" in capsys.readouterr().err
-    assert not judge.assess(ended_early=False).sure
+    assert not judge.opinion(ended_early=False).sure
 
 
 def test_it_judges_alone_or_beside_the_scene_and_is_named(demo_result):

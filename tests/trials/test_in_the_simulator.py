@@ -18,7 +18,7 @@ from topawr.sim.raster import Rasteriser
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 from topawr.trials import rollouts
-from topawr.trials.stations.simulator import SimStation
+from topawr.trials.robots.simulator import SimStation
 from topawr.trials.vlm_judge import fit_threshold
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from topawr.trials.stations import keyboard
+from topawr.trials.operator import keyboard
 
 
 @pytest.fixture(autouse=True)

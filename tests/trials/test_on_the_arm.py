@@ -55,7 +55,7 @@ def test_minus_100_to_100_needs_the_recording_arms_calibration(arm, camera_polic
         ({"joint_names": [f"main_{joint}" for joint in joints.JOINTS]}, {}, "another zero"),
         ({"joint_names": [*joints.KEYS, *joints.KEYS]}, {}, "12 joints"),
         ({}, {"units": "range"}, "known to be in degrees"),
-        ({"units": "degree"}, {}, "not degrees or range"),
+        ({"units": "degree"}, {}, "units: Input should be 'degrees', 'range' or 'radians'"),
         ({}, {"yes": False}, "no terminal"),
     ],
 )

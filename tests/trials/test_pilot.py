@@ -17,7 +17,7 @@ from topawr.policies.entrants import load_entrant
 from topawr.policies.pilot import Pilot
 from topawr.policies.planner import Checkpoint, Overlap
 from topawr.policies.rtc import RealTimeChunking
-from topawr.trials.stations.rehearsal import first_observation
+from topawr.trials.robots.arm.rehearsal import first_observation
 from topawr.vlm.default import CPU_MODEL
 
 CPU = torch.device("cpu")

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from topawr.trials.stations import presses
+from topawr.trials.operator import presses
 
 HELD = [0, *np.arange(0.5, 2, 1 / 30)]
 

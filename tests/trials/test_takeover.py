@@ -25,8 +25,8 @@ from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import REST_POSE, START_POSE
 from topawr.support.errors import TopawrError
-from topawr.trials.judge import Assessment
-from topawr.trials.stations.takeover import Blend
+from topawr.trials.judge import Opinion
+from topawr.trials.robots.arm.takeover import Blend
 
 PAN = 0
 RIGHT, LEFT = (START_POSE + np.array([pan, 0, 0, 0, 0, 0]) for pan in (70, -25))
@@ -64,7 +64,7 @@ class Steady:
 def run(arm, person, camera_policy, monkeypatch):
     monkeypatch.setattr(planner, "Checkpoint", Steady)
     # The scripted operator stays out of it, as if the leader were a real one.
-    monkeypatch.setattr("topawr.trials.stations.arm.VIRTUAL_SUFFIX", "-none")
+    monkeypatch.setattr("topawr.trials.robots.arm.preflight.VIRTUAL_SUFFIX", "-none")
 
     def call(script, trials=1, **options):
         options = {"teleop_port": arm.leader.link, "record": False, "time_limit": 60, "yes": True} | options
@@ -301,7 +301,7 @@ def test_two_arms_are_each_led_by_their_own_leader(arm, two_arm_policy, monkeypa
 
 def test_a_real_port_needs_a_leaders_calibration_from_lerobot(arm, camera_policy, tmp_path, monkeypatch):
     monkeypatch.setattr(planner, "Checkpoint", Steady)
-    monkeypatch.setattr("topawr.trials.stations.arm.VIRTUAL_SUFFIX", "-none")
+    monkeypatch.setattr("topawr.trials.robots.arm.preflight.VIRTUAL_SUFFIX", "-none")
 
     def refusal(port, robot=arm.profile):
         with pytest.raises(TopawrError) as raised:
@@ -365,13 +365,13 @@ def test_a_countdown_one_key_verdicts_and_undo(run, person):
 
 def test_a_model_judges_alone_until_it_is_unsure_and_the_cues_are_spoken(run, person, monkeypatch, tmp_path):
     class Judge:
-        cameras, answers = (), iter([Assessment(True, True), Assessment(True, False)])
+        cameras, answers = (), iter([Opinion(True, True), Opinion(True, False)])
         watch = staticmethod(lambda tick, observation: None)
-        assess = staticmethod(lambda ended_early: next(Judge.answers))
+        opinion = staticmethod(lambda ended_early: next(Judge.answers))
 
     spoken = []
-    monkeypatch.setattr("topawr.commands.trial_run.load_judge", lambda *_: Judge)
-    monkeypatch.setattr("topawr.trials.stations.cues.shutil.which", lambda name: name)
+    monkeypatch.setattr("topawr.commands.evaluate.load_judge", lambda *_: Judge)
+    monkeypatch.setattr("topawr.trials.operator.cues.shutil.which", lambda name: name)
     monkeypatch.setattr("lerobot.utils.utils.say", spoken.append)
 
     def script(person):

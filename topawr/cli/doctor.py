@@ -31,20 +31,6 @@ def command(
     Example:
       topawr doctor --robot so101 --policy outputs/train/awr_pick_cube
     """
-    shared.run(
-        lambda: topawr.doctor(
-            robot,
-            port=port,
-            policy=policy,
-            cameras=shared.pairs(cameras, "--camera"),
-            units=units,
-            recorded_with=recorded_with,
-            yes=yes,
-            new_rest_pose=new_rest_pose,
-            dataset=dataset,
-            judge=judge,
-            device=device,
-            teleop_port=teleop_port,
-        ),
-        json,
-    )
+    flags = shared.flags(locals())
+    del flags["cameras"]
+    shared.run(lambda: topawr.doctor(**flags, cameras=shared.pairs(cameras, "--camera")), json)

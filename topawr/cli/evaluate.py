@@ -60,28 +60,6 @@ def command(
       topawr eval --robot sim --trials 100 --policy outputs/train/one --policy outputs/train/other
       topawr eval --robot env:pusht --trials 200 --success-reward 0.895 --no-record
     """
-    shared.run(
-        lambda: topawr.evaluate(
-            robot,
-            trials,
-            policy,
-            port=port,
-            out=out,
-            judge=judge,
-            yes=yes,
-            sequential=sequential,
-            time_limit=time_limit,
-            seed=seed,
-            record=record,
-            cameras=shared.pairs(cameras, "--camera"),
-            units=units,
-            recorded_with=recorded_with,
-            dataset=dataset,
-            device=device,
-            success_reward=success_reward,
-            teleop_port=teleop_port,
-            countdown=countdown,
-            cues=cues,
-        ),
-        json,
-    )
+    flags = shared.flags(locals())
+    del flags["cameras"]
+    shared.run(lambda: topawr.evaluate(**flags, cameras=shared.pairs(cameras, "--camera")), json)

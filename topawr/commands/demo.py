@@ -85,7 +85,7 @@ def demo(
     policies = [run.output_dir for run in training.runs]
     short = evaluate("sim", min(10, trials), policies, out=folder / "eval")
     long = evaluate("sim", trials, policies, out=folder / "eval-long", seed=1, record=False)
-    parts = [each.path for each in (labels, by_vlm) if each] + [each.output_dir for each in (training, short, long)]
+    parts = [made.path for made in (labels, by_vlm) if made] + [made.output_dir for made in (training, short, long)]
     page = report(*parts, out=folder / "report.html").path
     seconds = time.monotonic() - started
     return DemoResult(folder, recording, by_vlm, labels, training, short, long, seconds, page, labels)

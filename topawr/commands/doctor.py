@@ -5,16 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from topawr.commands.preflight import Preflight, load_judge, require_judge, with_known_units
+from topawr.commands.evaluate import load_judge, policy_paths, require_judge
 from topawr.hardware.checkup import Check
-from topawr.hardware.leader_check import check_leaders
-from topawr.hardware.profile import load_rig
 from topawr.hardware.survey import Servo
 from topawr.policies.entrants import common_card, load_entrant
 from topawr.support.errors import TopawrError
 from topawr.support.gpus import gpu_fault
 from topawr.support.result import Result
-from topawr.trials.stations.operator import Operator
+from topawr.trials.robots.arm.robot import ArmRobot
+from topawr.trials.robots.robot import RobotOptions
 
 
 @dataclass(frozen=True)
@@ -54,35 +53,32 @@ def doctor(
     teleop_port: str | Path | None = None,
 ) -> DoctorResult:
     """Check the bus, the calibration and the cameras, and with `policy` all else that `evaluate` checks."""
-    rig = load_rig(robot, port)
-    paths = [policy] if isinstance(policy, str | Path) else list(policy or [])
-    require_judge(judge or "operator", rig)
+    paths = policy_paths(policy)
     if judge and not paths:
         raise TopawrError("A judge can be checked only with a policy.", "Give --policy too.")
-    entrants = [load_entrant(Path(path), dataset) for path in paths]
     with ExitStack() as resources:
-        operator = resources.enter_context(Operator(yes))
-        preflight = Preflight.of_arm(rig, operator.agrees, resources, new_rest_pose)
-        checkup, model = preflight.checkup, None
-        if teleop_port:
-            check_leaders(checkup, teleop_port)
+        arm = ArmRobot(str(robot), RobotOptions(port, teleop_port, cameras or {}, units, recorded_with, yes), resources)
+        require_judge(judge or arm.default_judge, arm)
+        entrants = [load_entrant(path, dataset) for path in paths]
+        preflight, checkup, judge_cameras = arm.preflight, arm.preflight.checkup, list[str]()
+        preflight.check_arms(arm.operator.agrees, new_rest_pose)
 
         def joints() -> str:
-            entrants[:] = with_known_units(entrants, units, operator, rig.joints)
+            entrants[:] = arm.admit(entrants)
             common_card(entrants)
-            return f"the policy moves the {rig.joints.count} joints of {rig.joints.noun}"
+            return f"the policy moves the {arm.rig.joints.count} joints of {arm.rig.joints.noun}"
 
         def judging() -> str:
-            nonlocal model
-            model = load_judge(str(judge), common_card(entrants), device)
+            if model := load_judge(str(judge), common_card(entrants), device):
+                judge_cameras.extend(model.cameras)
             return str(judge)
 
         suits = bool(entrants) and checkup.attempt("joints", joints)
         if suits and judge:
             checkup.attempt("judge", judging)
-        preflight.check_cameras(entrants, model, cameras or {})
+        preflight.check_cameras(entrants, judge_cameras)
         if suits:
-            preflight.check_policies(entrants, recorded_with, device)
+            preflight.check_policies(entrants, device)
     if fault := gpu_fault():  # the arm can still run from the CPU
         checkup.caution("gpu", fault.cause, fault.remedy)
     return DoctorResult(all(f.ok for f in checkup.findings), checkup.port, checkup.findings, checkup.servos)

@@ -1,5 +1,6 @@
 """Where a policy that is about to be trained will be able to run. `train` says so before it spends hours."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from topawr.data.dataset import Dataset
@@ -9,7 +10,8 @@ from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.units import require_so_arm
+from topawr.trials.robots.robot import RobotOptions
+from topawr.trials.robots.units import require_so_arm
 
 # People's demonstrations of Push-T cover about this much of its target, and never reach its own mark.
 _PUSHT = ["eval", "--robot", "env:pusht", "--trials", "100", "--success-reward", "0.895"]
@@ -29,14 +31,14 @@ def trial_command(dataset: Dataset, demo: Demo, card: Card) -> list[str] | None:
 def _command(dataset: Dataset, entrant: Entrant) -> list[str]:
     card = entrant.card
     if card.simulated:
-        from topawr.trials.stations.simulator import require_simulator
+        from topawr.trials.robots.simulator import require_simulator
 
         require_simulator(entrant)
         return ["eval", "--robot", "sim", "--trials", "10"]
     if dataset.is_pusht:
-        from topawr.trials.stations.environment import open_environment
+        from topawr.trials.robots.environment import Environment
 
-        open_environment("env:pusht").require_fit([entrant])
+        Environment("env:pusht", RobotOptions(), ExitStack()).admit([entrant])
         return _PUSHT
     require_so_arm(card, entrant.vectors, entrant.action_size, card.joints)
     if card.units is None:

@@ -105,6 +105,11 @@ class Scale:
     def zero(self) -> Pose:
         return np.where(_is_gripper(len(self.low)), self.low, (self.low + self.high) / 2)
 
+    @property
+    def ends(self) -> tuple[Pose, Pose]:
+        """Of each joint's range, in its units."""
+        return self.from_steps(self.low), self.from_steps(self.high)
+
     def to_steps(self, pose: Pose) -> Pose:
         return self.zero + pose * self.steps_per_unit
 

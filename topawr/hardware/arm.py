@@ -1,36 +1,32 @@
 """One of LeRobot's follower arms, with every goal guarded. Body joints are in degrees, the gripper in percent."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
-from lerobot.motors import MotorCalibration
 from lerobot.robots.so_follower import SO100Follower, SO100FollowerConfig
 
 from topawr.data.so_arm import GRIPPER, JOINTS, KEYS, Pose
+from topawr.hardware.bus import RETRIES, Driven, retried
 from topawr.hardware.calibration import Calibration, require_near_range
 from topawr.hardware.faults import Stop
 from topawr.hardware.guard import Guard, Limits
 
-_RETRIES = 2
-_LATE_REPLY_S = 0.05
 # Each of these reads costs the bus about a millisecond, so they are not made on every tick.
 _ALARM_INTERVAL_S, _TEMPERATURE_INTERVAL_S = 0.1, 1.0
 # Degrees. Poses this close are the same place.
 SAME_PLACE = 3.0
 
 
-class Arm:
+class GuardedArm(Driven):
     def __init__(self, port: str, calibration: Calibration, limits: Limits, speeds: Pose, fps: float) -> None:
         # LeRobot would cut the torque on any disconnect, even when the object is collected.
         config = SO100FollowerConfig(
             port=port, use_degrees=True, disable_torque_on_disconnect=False, num_read_retries=0
         )
         self._robot = SO100Follower(config)
-        self._bus = self._robot.bus
-        self._bus.calibration = {joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()}
-        self._scale = calibration.scale()
+        super().__init__(self._robot.bus, calibration)
         self._limits = limits
         self.speeds = speeds
         self._fps = fps
@@ -55,19 +51,17 @@ class Arm:
             # A holding joint sags below its goal; replacing that goal with its position would sag it again.
             goal = self._read("Goal_Position")
             start = np.where(holding & (np.abs(goal - pose) < 2 * SAME_PLACE), goal, pose)
-            low, high = self._scale.from_steps(self._scale.low), self._scale.from_steps(self._scale.high)
             require_near_range(self._scale, self._scale.to_steps(pose))  # it may have been moved since the check
-            self._guard = Guard(low, high, self.speeds, self._limits, start)
+            self._guard = Guard(*self._scale.ends, self.speeds, self._limits, start)
             self._was_holding = bool(holding.any())
 
     def take_hold(self) -> None:
         """Where the arm is. The stock `connect` would drop an arm that is holding a pose."""
         self.engaged = True
         with self._talking():
-            for joint, value in zip(JOINTS, self._rounded_goal(), strict=True):
-                self._bus.write("Goal_Position", joint, value, num_retry=_RETRIES)  # acknowledged, unlike a sync
+            self._write("Goal_Position", dict(zip(JOINTS, self._rounded_goal(), strict=True)))
             if self._was_holding:
-                self._bus.enable_torque(num_retry=_RETRIES)
+                self._bus.enable_torque(num_retry=RETRIES)
             else:
                 retried(self._robot.configure)
         self._sent_at = time.monotonic()
@@ -119,58 +113,15 @@ class Arm:
                     goal[index] = position
         return goal
 
-    def release(self) -> bool:
-        """Switch the torque off. Returns whether every servo confirmed it."""
-        try:
-            self._bus.disable_torque(num_retry=_RETRIES)
-        except (OSError, RuntimeError):
-            return False
-        return True
-
-    def close(self) -> None:
-        """Leaves the torque as it is."""
-        self._bus.disconnect(disable_torque=False)
-
     @contextmanager
     def _talking(self) -> Iterator[None]:
         try:
-            with _on_the_bus():
-                yield
-        except Stop as stop:
-            self.answers = stop.__cause__ is None
-            raise
-
-    def _read(self, register: str) -> Pose:
-        values = retried(lambda: self._bus.sync_read(register))
-        return np.array(list(values.values()), float)
+            yield
+        except (OSError, RuntimeError) as error:
+            self.answers = False
+            remedy = "Check the power, the USB cable and the servo cables."
+            raise Stop("A servo does not answer.", remedy, "hold") from error
 
     def _rounded_goal(self) -> list[float]:
         """The driver truncates to whole steps, which at the range's lower end could fall one step outside."""
         return (self.guard.goal + 0.5 / self._scale.steps_per_unit).tolist()
-
-
-@contextmanager
-def _on_the_bus() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, RuntimeError) as error:
-        raise Stop(
-            "A servo does not answer.", "Check the power, the USB cable and the servo cables.", "hold"
-        ) from error
-
-
-def retried[T](step: Callable[[], T]) -> T:
-    """Try again after the bus has gone quiet.
-
-    The driver's own retries start at once, while the other servos are still answering. They then fail too, or
-    leave a reply behind that the next read takes for its own: a temperature for an alarm.
-    """
-    with suppress(ConnectionError, RuntimeError):
-        return step()
-    for _ in range(_RETRIES):
-        time.sleep(_LATE_REPLY_S)
-        with suppress(ConnectionError, RuntimeError):
-            result = step()
-            time.sleep(_LATE_REPLY_S)  # if that was the late reply, ours is still to come, and is then flushed
-            return result
-    return step()

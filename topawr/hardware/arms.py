@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from topawr.data.so_arm import Joints, Pose, on_side
-from topawr.hardware.arm import SAME_PLACE, Arm
+from topawr.hardware.arm import SAME_PLACE, GuardedArm
 from topawr.hardware.checkup import Checkup
 from topawr.hardware.faults import Stop, require_numbers
 from topawr.hardware.guard import Limits
@@ -21,7 +21,7 @@ _SETTLE_S = 0.4
 class Arms:
     """A pose lists all of `joints`. Body joints are in degrees, the grippers in percent."""
 
-    def __init__(self, joints: Joints, arms: Sequence[Arm], limits: Limits, fps: float) -> None:
+    def __init__(self, joints: Joints, arms: Sequence[GuardedArm], limits: Limits, fps: float) -> None:
         self.joints = joints
         self._arms = dict(zip(joints.sides, arms, strict=True))
         self._limits = limits
@@ -34,10 +34,10 @@ class Arms:
     def of(cls, checkup: Checkup, speeds: Pose, fps: float) -> "Arms":
         """`speeds` are each joint's limit."""
         rig, arms = checkup.rig, []
-        for found, own_speeds in zip(checkup.followers, rig.joints.split(speeds), strict=True):
+        for found, its_speeds in zip(checkup.followers, rig.joints.split(speeds), strict=True):
             if not found.port or not found.calibration:
                 raise ValueError("the checkup did not pass")
-            arms.append(Arm(found.port, found.calibration, rig.limits, own_speeds, fps))
+            arms.append(GuardedArm(found.port, found.calibration, rig.limits, its_speeds, fps))
         return cls(rig.joints, arms, rig.limits, fps)
 
     @property
@@ -56,9 +56,9 @@ class Arms:
 
     def connect(self) -> None:
         """Take hold where they stand. No arm gets torque until all have answered."""
-        self._each(Arm.open)
+        self._each(GuardedArm.open)
         self._path = self.goal[None]
-        self._each(Arm.take_hold)
+        self._each(GuardedArm.take_hold)
 
     def sense(self) -> Pose:
         """The present pose. If both arms have to stop, one that must hold keeps the other from parking."""
@@ -85,9 +85,9 @@ class Arms:
         """Send as much of `goal` as the limits allow. Returns whether it was clamped."""
         require_numbers(goal)  # before either arm has moved
         clamped = False
-        for (side, arm), own in zip(self._arms.items(), self.joints.split(goal), strict=True):
+        for (side, arm), part in zip(self._arms.items(), self.joints.split(goal), strict=True):
             with _blaming(side):
-                clamped |= arm.command(own)
+                clamped |= arm.command(part)
         visited = np.flatnonzero(np.abs(self._path - self.goal)[:, ~self.joints.is_gripper].max(axis=1) < SAME_PLACE)
         self._path = self._path[: visited[0] + 1] if len(visited) else np.vstack([self._path, self.goal])
         return clamped
@@ -122,7 +122,7 @@ class Arms:
                     raise
 
         self.move([*self._with_grip(self._path[::-1]), self._with_grip(rest)], watch)
-        short = np.where(self.joints.is_gripper, 0, np.abs(np.concatenate(self._each(Arm.position)) - rest))
+        short = np.where(self.joints.is_gripper, 0, np.abs(np.concatenate(self._each(GuardedArm.position)) - rest))
         if short.max() > _AT_REST:
             cause = f"{self.joints.names[short.argmax()]} stopped {short.max():.0f} degrees short of the rest pose."
             raise Stop(cause, "Clear what blocks it.", "hold")
@@ -156,7 +156,7 @@ class Arms:
     def _with_grip(self, poses: Pose) -> Pose:
         return np.where(self.joints.is_gripper, self.goal, poses)
 
-    def _each[T](self, step: Callable[[Arm], T]) -> list[T]:
+    def _each[T](self, step: Callable[[GuardedArm], T]) -> list[T]:
         results = []
         for side, arm in self._arms.items():
             with _blaming(side):

@@ -78,7 +78,7 @@ def find_calibration(rig: Rig, servos: Mapping[str, Servo], side: str = "") -> C
     files = [file for folder in _FOLLOWER_FOLDERS for file in sorted(_root().glob(f"robots/{folder}/*.json"))]
     if side and not rig.calibration:
         # One arm often has several files: from when it worked alone, and as one of a pair.
-        matches = {each.side: each for each in _readable(files) if each.side and not each.differences(servos)}
+        matches = {found.side: found for found in _readable(files) if found.side and not found.differences(servos)}
         if matches and side not in matches:
             (other,) = matches.values()
             raise TopawrError(

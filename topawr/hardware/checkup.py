@@ -48,22 +48,22 @@ class Checkup:
     @property
     def port(self) -> str | None:
         """As --port takes it."""
-        return ",".join(each.port for each in self.followers if each.port) or None
+        return ",".join(arm.port for arm in self.followers if arm.port) or None
 
     @property
     def servos(self) -> dict[str, Servo]:
         name = self.rig.joints.name
-        return {name(each.side, joint): servo for each in self.followers for joint, servo in each.servos.items()}
+        return {name(arm.side, joint): servo for arm in self.followers for joint, servo in arm.servos.items()}
 
     @property
     def calibrations(self) -> list[Calibration]:
         """One for each arm, or none."""
-        found = [each.calibration for each in self.followers if each.calibration]
+        found = [arm.calibration for arm in self.followers if arm.calibration]
         return found if len(found) == len(self.followers) else []
 
     @property
     def rest_pose(self) -> Pose | None:
-        found = [each.rest_pose for each in self.followers if each.rest_pose is not None]
+        found = [arm.rest_pose for arm in self.followers if arm.rest_pose is not None]
         return np.concatenate(found) if len(found) == len(self.rig.joints.sides) else None
 
     def check_arms(self, agrees: Callable[[str], bool], new_rest_pose: bool = False) -> None:

@@ -5,28 +5,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from lerobot.motors import MotorCalibration
 from lerobot.teleoperators.so_leader import SO101Leader, SO101LeaderConfig
 
 from topawr.data.so_arm import GRIPPER, JOINTS, KEYS, Pose
-from topawr.hardware.arm import retried
+from topawr.hardware.bus import RETRIES, Driven, retried
 from topawr.hardware.calibration import Calibration
 from topawr.hardware.faults import Stop
 from topawr.hardware.guard import Guard, Limits
 from topawr.support.console import warn
 
-_RETRIES = 2
 _HEALTH_INTERVAL_S = 0.2
 
 
-class Leader:
+class Leader(Driven):
     """Body joints are in degrees and the gripper in percent, each by this arm's own calibration."""
 
     def __init__(self, port: str, calibration: Calibration, limits: Limits, fps: float, side: str = "") -> None:
         self._teleop = SO101Leader(SO101LeaderConfig(port=port, use_degrees=True, num_read_retries=0))
-        self._bus = self._teleop.bus
-        self._bus.calibration = {joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()}
-        self._scale = calibration.scale()
+        super().__init__(self._teleop.bus, calibration)
         self._limits = limits
         self._period = 1 / fps
         self.name = f"The {side} leader arm" if side else "The leader arm"
@@ -71,33 +67,19 @@ class Leader:
     def let_go(self) -> None:
         self._guard = None
         with self._talking():
-            self._bus.disable_torque(num_retry=_RETRIES)
+            self._bus.disable_torque(num_retry=RETRIES)
 
     def follow_again(self) -> None:
         """Only a leader that has followed before gets another try. An SO-100's has no gears, and never can."""
         self._resisted &= not self._has_followed
 
-    def release(self) -> bool:
-        """Returns whether every servo confirmed that its torque is off."""
-        try:
-            self._bus.disable_torque(num_retry=_RETRIES)
-        except (OSError, RuntimeError):
-            return False
-        return True
-
-    def close(self) -> None:
-        """Leaves the torque as it is."""
-        self._bus.disconnect(disable_torque=False)
-
     def _take_hold(self, pose: Pose, target: Pose) -> Guard:
         """The goal comes first. With only the torque switched on, each servo would leap to its goal from before."""
-        low, high = self._scale.from_steps(self._scale.low), self._scale.from_steps(self._scale.high)
-        guard = self._guard = Guard(low, high, np.full(len(JOINTS), self._limits.max_speed), self._limits, pose)
+        guard = self._guard = Guard(*self._scale.ends, np.full(len(JOINTS), self._limits.max_speed), self._limits, pose)
         self._held_at, self._gap = pose, guard.goal - target
         with self._talking():
-            for joint, value in zip(JOINTS, guard.goal.tolist(), strict=True):
-                self._bus.write("Goal_Position", joint, value, num_retry=_RETRIES)  # acknowledged, unlike a sync
-            self._bus.enable_torque(num_retry=_RETRIES)
+            self._write("Goal_Position", dict(zip(JOINTS, guard.goal.tolist(), strict=True)))
+            self._bus.enable_torque(num_retry=RETRIES)
         return guard
 
     def _watch(self, guard: Guard, pose: Pose, now: float) -> None:
@@ -107,7 +89,8 @@ class Leader:
         if now - self._checked_at >= _HEALTH_INTERVAL_S:
             self._checked_at = now
             with self._talking():
-                alarms, temperatures = self._read("Status"), self._read("Present_Temperature")
+                alarms = self._read("Status").astype(int).tolist()
+                temperatures = self._read("Present_Temperature").astype(int).tolist()
         try:
             guard.watch_tracking(pose, now)
             if alarms and temperatures:
@@ -122,9 +105,6 @@ class Leader:
                 f"{self.name} does not follow, so its motors are off. Something holds it, or it has no gears. "
                 "Hold it in about the follower's pose before you take over."
             )
-
-    def _read(self, register: str) -> list[int]:
-        return [int(value) for value in retried(lambda: self._bus.sync_read(register)).values()]
 
     @contextmanager
     def _talking(self) -> Iterator[None]:

@@ -43,7 +43,7 @@ def check_leaders(checkup: Checkup, teleop_port: str | Path) -> dict[str, Calibr
     for port, side in zip(rig.for_each_arm(teleop_port, "--teleop-port"), rig.joints.sides, strict=True):
         before, name = len(findings), f"{side} leader arm".strip().capitalize()
         if not checkup.attempt("leader", partial(check, port, side)):
-            findings[before:] = [replace(each, message=f"{name}: {each.message}") for each in findings[before:]]
+            findings[before:] = [replace(fault, message=f"{name}: {fault.message}") for fault in findings[before:]]
     return found
 
 
@@ -57,6 +57,6 @@ def _calibration(port: str, servos: dict[str, Servo], side: str) -> Calibration:
             f"The servos on {port} match no leader's calibration.",
             f"Check that this is the leader's port. If it is, run `{_CALIBRATE}`.",
         )
-    if side and all(each.side and each.side != side for each in matching):
+    if side and all(calibration.side not in ("", side) for calibration in matching):
         raise TopawrError(f"The servos on {port} match {matching[0].path}.", "Write --teleop-port LEFT,RIGHT.")
     return matching[0]

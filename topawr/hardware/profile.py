@@ -45,7 +45,7 @@ class Rig:
             raise unknown_choice("arm type", self.type, ARMS)
         if self.units not in LEROBOT_UNITS:
             raise unknown_choice("units", self.units, LEROBOT_UNITS)
-        for side in (self._own, self.left, self.right):
+        for side in (self._side, self.left, self.right):
             if side.rest_pose is not None and len(side.rest_pose) != len(JOINTS):
                 raise TopawrError("rest_pose needs one value for each of six joints.", "Correct or remove it.")
         if self.joints == ONE_ARM and not self.left == self.right == Side():
@@ -55,7 +55,7 @@ class Rig:
             )
         if self.left.port and self.right.port and Path(self.left.port).resolve() == Path(self.right.port).resolve():
             raise TopawrError(f"Both arms have the port {self.left.port}.", "`lerobot-find-port` shows each arm's own.")
-        if self.joints == TWO_ARMS and (keys := [key for key, value in vars(self._own).items() if value]):
+        if self.joints == TWO_ARMS and (keys := [key for key, value in vars(self._side).items() if value]):
             raise TopawrError(
                 f"The rig profile has one {keys[0]} for two arms.", "Give each its own, under `left:` and `right:`."
             )
@@ -73,8 +73,8 @@ class Rig:
         """One of `joints.sides`, as if it were the only arm."""
         if not side:
             return self
-        own, name = getattr(self, side), self.id and f"{self.id}_{side}"
-        return replace(self, type=ARMS[0], id=name, left=Side(), right=Side(), **vars(own))
+        name = self.id and f"{self.id}_{side}"
+        return replace(self, type=ARMS[0], id=name, left=Side(), right=Side(), **vars(getattr(self, side)))
 
     def for_each_arm(self, given: str | Path, flag: str) -> list[str]:
         """A flag takes the values of two arms with a comma between them."""
@@ -86,7 +86,7 @@ class Rig:
         return values
 
     @property
-    def _own(self) -> Side:
+    def _side(self) -> Side:
         return Side(self.port, self.calibration, self.rest_pose)
 
 
@@ -96,7 +96,7 @@ def load_rig(robot: str | Path, port: str | Path | None) -> Rig:
     if not port:
         return rig
     ports = rig.for_each_arm(port, "--port")
-    besides = [Path(f"{each}.yaml") for each in ports]
+    besides = [Path(f"{device}.yaml") for device in ports]
     if str(robot) in ARMS and all(beside.is_file() for beside in besides):
         note(f"Using the rig profile {' and '.join(map(str, besides))}")
         rig = _read(besides[0]) if rig.joints == ONE_ARM else _paired(*map(_read, besides))
@@ -114,4 +114,4 @@ def _paired(left: Rig, right: Rig) -> Rig:
     """As in LeRobot, each arm's cameras get its side in front of their names."""
     arms = dict(zip(TWO_ARMS.sides, (left, right), strict=True))
     cameras = {Joints.name(side, name): camera for side, arm in arms.items() for name, camera in arm.cameras.items()}
-    return replace(left, type=TWO_ARMS.robot_type, cameras=cameras, left=left._own, right=right._own, **vars(Side()))
+    return replace(left, type=TWO_ARMS.robot_type, cameras=cameras, left=left._side, right=right._side, **vars(Side()))

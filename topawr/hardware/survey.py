@@ -52,21 +52,21 @@ def read_servos(port: str) -> dict[str, Servo]:
         # Left alone, the SDK spins for 34 ms and gives up: on a busy computer it starves what should answer.
         handler.ser.timeout = _REPLY_S
         for _ in range(_READINGS):
-            for joint, own in readings.items():
+            for joint, taken in readings.items():
                 servo_id = JOINTS.index(joint) + 1
                 for _ in range(_TRIES):
                     data, result, _ = protocol.readTxRx(handler, servo_id, 0, _REGISTERS)
                     if result == scservo_sdk.COMM_SUCCESS and len(data) == _REGISTERS:
-                        own.append(_decode(servo_id, bytes(data)))
+                        taken.append(_decode(servo_id, bytes(data)))
                         break
-            readings = {joint: own for joint, own in readings.items() if own}
+            readings = {joint: taken for joint, taken in readings.items() if taken}
             time.sleep(_BETWEEN_READINGS_S)
     except (SerialException, OSError) as error:
         raise TopawrError(f"Cannot read {port}: {first_line(error)}.", "Check the USB cable.") from error
     finally:
         if handler.is_open:
             handler.closePort()
-    return {joint: _confirmed(own) for joint, own in readings.items()}
+    return {joint: _confirmed(taken) for joint, taken in readings.items()}
 
 
 def servo_faults(servos: dict[str, Servo], limits: Limits) -> list[TopawrError]:

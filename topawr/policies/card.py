@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, StrictBool
 
 from topawr.data.dataset import AREAS, SCENES, Dataset
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
 from topawr.data.so_arm import UNITS, Joints, Units, evident_units, joints_for, may_be_radians, places, stated_keys
 from topawr.labels.file import label_path
+from topawr.policies.validation import Number, Positive, one_of, stored, validated
 from topawr.support.arrays import Spans
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import read_versioned, write_json
@@ -26,64 +28,51 @@ from topawr.support.files import read_versioned, write_json
 FORMAT_VERSION = 1
 CARD_FILE = "topawr.json"
 
+# One number for each joint.
+Vector = Annotated[list[Number], Field(min_length=1)]
 
+
+@stored
 @dataclass(frozen=True)
 class Card:
     task: str
     # The stages short of success, in order.
     rubric: list[str]
-    fps: float
+    fps: Positive
     # Of the action.
     joint_names: list[str]
     # None until the values show them or the user states them.
     units: Units | None
     # The demonstrations' median first state, and the top speed of each number of the action in units a second.
-    start_pose: list[float]
-    top_speed: list[float]
+    start_pose: Vector
+    top_speed: Vector
     # The median demonstration's length.
-    seconds: float
-    simulated: bool
+    seconds: Positive
+    simulated: StrictBool
     repo_id: str
     root: str
     # The label file, if the policy was weighted.
     labels: str | None = None
     # A demonstration's first frame for each camera, to check the rig against.
-    views: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False, compare=False)
+    views: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     # Where a simulated policy takes its trials: the scene of its demonstrations.
-    scene: str = "clean"
+    scene: Annotated[str, one_of(SCENES)] = "clean"
     # The names of the numbers in each input. The first release's cards lack this and all that follows.
     input_names: dict[str, list[str]] = field(default_factory=dict)
     # For a recording without LeRobot's names: which of the arm's joints the user says each number of the action is.
     stated_joints: list[str] | None = None
     # The state and the action that go with `views`.
-    first_frame: dict[str, list[float]] = field(default_factory=dict)
+    first_frame: dict[str, Vector] = field(default_factory=dict)
     # The lowest and the highest demonstrated action.
-    action_range: list[list[float]] | None = None
+    action_range: Annotated[list[Vector], Field(min_length=2, max_length=2)] | None = None
     # Where the objects start in a simulated policy's trials: as in its demonstrations.
-    area: str = "usual"
+    area: Annotated[str, one_of(AREAS)] = "usual"
 
     def __post_init__(self) -> None:
-        """People edit the file."""
-        if self.units not in (None, *UNITS):
-            raise ValueError(f"units is '{self.units}', not degrees or range, or radians")
-        if self.scene not in SCENES:
-            raise ValueError(f"scene is '{self.scene}', not realistic or clean")
-        if self.area not in AREAS:
-            raise ValueError(f"area is '{self.area}', not usual or wide")
-        numbers = [self.fps, self.seconds, *self.start_pose, *self.top_speed]
-        if (
-            not np.isfinite(numbers).all()
-            or min(self.fps, self.seconds) <= 0
-            or not (self.start_pose and self.top_speed)
-        ):
-            raise ValueError("fps, seconds, start_pose or top_speed is not as it should be")
-        like_state = [self.first_frame.get(STATE, self.start_pose)]
-        like_action = [self.first_frame.get(ACTION, self.top_speed), *(self.action_range or ())]
-        for vectors, size in ((like_state, len(self.start_pose)), (like_action, len(self.top_speed))):
-            if np.shape(vectors)[1:] != (size,) or not np.isfinite(vectors).all() or len(like_action) not in (1, 3):
-                raise ValueError("start_pose, top_speed, first_frame and action_range do not fit each other")
-        if not all(isinstance(name, str) for name in (*self.joint_names, *self.state_names)):
-            raise ValueError("a joint's name is not text")
+        states = [self.first_frame.get(STATE, self.start_pose), self.start_pose]
+        actions = [self.first_frame.get(ACTION, self.top_speed), self.top_speed, *(self.action_range or ())]
+        if any(len(set(map(len, vectors))) > 1 for vectors in (states, actions)):
+            raise ValueError("start_pose, top_speed, first_frame and action_range do not fit each other")
 
     @property
     def state_names(self) -> list[str]:
@@ -130,8 +119,8 @@ class Card:
 
     def recorded_names(self) -> dict[str, list[str]]:
         """For an SO arm's rollouts: the demonstrations' own, so that both can be trained on together."""
-        own = zip((STATE, ACTION), (self.state_names, self.joint_names), strict=True)
-        return {key: names or self.stated_joints or self.joints.keys for key, names in own}
+        named = {STATE: self.state_names, ACTION: self.joint_names}
+        return {key: names or self.stated_joints or self.joints.keys for key, names in named.items()}
 
     def label_files(self) -> list[Path]:
         """Those that the policy was weighted by come first, and then the others of its demonstrations."""
@@ -202,7 +191,7 @@ def read_card(folder: Path) -> Card | None:
         contents = {camera: np.fromfile(file, np.uint8) for camera, file in files.items() if file.is_file()}
         pictures = {camera: cv2.imdecode(x, cv2.IMREAD_COLOR) for camera, x in contents.items() if x.size}
         views = {camera: x[..., ::-1].astype(np.uint8) for camera, x in pictures.items() if x is not None}
-        return Card(**content, views=views)
+        return validated(Card, content | {"views": views})
 
     remedy = "Correct it, or delete it and give --dataset so that it is made again."
     return read_versioned(folder / CARD_FILE, FORMAT_VERSION, build, remedy)

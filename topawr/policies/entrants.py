@@ -57,13 +57,10 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise TopawrError(f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy.") from error
     card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
-    if (
-        renamed
-    ):  # it keeps the cameras and sizes of the policy that it was tuned from, and makes do with the recording's
-        shown_sizes = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
-        cameras = {
-            key: shown_sizes.get(key, size) for key, size in cameras.items() if key in (*shown_sizes, *renamed.values())
-        }
+    if renamed:  # its config keeps the cameras and sizes of the policy that it was tuned from
+        recorded = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
+        filmed = {*recorded, *renamed.values()}
+        cameras = {key: recorded.get(key, size) for key, size in cameras.items() if key in filmed}
     profile = dataset_profile(dataset) if dataset else DatasetProfile(card.repo_id)
     if not card.input_names:
         card = _with_input_names(
@@ -97,7 +94,7 @@ def common_card(entrants: Sequence[Entrant]) -> Card:
                     f"{first.name} and {other.name} differ in {key}, so they cannot take the same trials.",
                     "Evaluate them one at a time.",
                 )
-        theirs, ours = (each.card.input_names.get(ENVIRONMENT) for each in (other, first))
+        theirs, ours = other.card.input_names.get(ENVIRONMENT), first.card.input_names.get(ENVIRONMENT)
         if theirs and ours and theirs != ours:
             raise TopawrError(f"{first.name} and {other.name} differ in {ENVIRONMENT}.", "Evaluate them one at a time.")
         if other.card.task != first.card.task:

@@ -113,12 +113,12 @@ class Checkpoint:
 
     def _batch(self, observations: Sequence[Observation], task: str) -> dict[str, Any]:
         arrays = {}
-        for own in self._config.input_features:
-            key = self._recorded_keys.get(own, own)  # the preprocessor renames it
+        for name in self._config.input_features:
+            key = self._recorded_keys.get(name, name)  # the preprocessor renames it
             # A policy that was tuned from another may list cameras that its recording did not have.
-            if key in observations[0] or own not in self._config.image_features:
+            if key in observations[0] or name not in self._config.image_features:
                 values = np.stack([seen[key] for seen in observations])
-                arrays[key] = values.clip(*self._bounds[own]) if own in self._bounds else values
+                arrays[key] = values.clip(*self._bounds[name]) if name in self._bounds else values
         return self._before(prepare_canonical_observation(arrays) | {"task": [task] * len(observations)})
 
     def _noise(self, seed: int) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """The fitted reward's opinion of whether a trial succeeded, from the model that is stored with the labels."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from topawr.assess.trust import trust_of
 from topawr.data.demos import STATE, Observation
-from topawr.labels.file import Labels, find_model_file, read_labels
+from topawr.labels.file import Labels, find_model_file
 from topawr.labels.measurement import FINISHED, SURE
 from topawr.policies.card import Card
 from topawr.rewards.fitted.encoder import SIZE, Encoder
@@ -21,7 +20,7 @@ from topawr.rewards.fitted.tracks import FPS, encode_frames, shrink, usable_pict
 from topawr.rewards.fitting import Track
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
-from topawr.trials.judge import Assessment
+from topawr.trials.judge import Opinion, labels_of_task
 
 # With fewer episodes of a task, its model calls no episode finished or failed.
 _ENOUGH = 10
@@ -32,14 +31,14 @@ class FittedJudge:
     def __init__(self, card: Card, device: str | None) -> None:
         labels, self._model = _stored(card)
         self._task = labels.settings.task_of(card.task)
-        own = _model_of_task(self._model, labels, self._task)
+        learned = _model_of_task(self._model, labels, self._task)
         if self._model.joints != len(card.start_pose):
             raise TopawrError(
                 f"The fitted reward learned from {self._model.joints} joints, and the policy has "
                 f"{len(card.start_pose)}.",
                 f"Run `{_relabel(card)}` again.",
             )
-        self.cameras = list(own.views.cameras)
+        self.cameras = list(learned.views.cameras)
         self._fps = card.fps
         # The model knows the joints sorted by name. A station gives them in the demonstrations' units already.
         self._order = np.argsort(card.state_names, kind="stable") if card.state_names else np.arange(self._model.joints)
@@ -56,20 +55,17 @@ class FittedJudge:
             self._samples[tick] = self._small(observation)
         self._last = tick, observation
 
-    def opinion(self) -> bool:
-        return self.assess(ended_early=False).success
-
-    def assess(self, ended_early: bool) -> Assessment:
+    def opinion(self, ended_early: bool) -> Opinion:
         """An ending too near the goal to call is an unsure success.
 
         A success that ends before the hand has drawn back can look just like a failure, so an early failure is unsure.
         """
         if self._last[0] == 0:
-            return Assessment(success=False, sure=True)
+            return Opinion(success=False, sure=True)
         track = self.track()
         finished = self._model.measure(track).notes[FINISHED]
         is_clear = finished is True or (finished is False and not ended_early)
-        return Assessment(finished is not False, sure=is_clear and len(track.pictures) == len(self.cameras))
+        return Opinion(finished is not False, sure=is_clear and len(track.pictures) == len(self.cameras))
 
     def track(self) -> Track:
         """The trial so far, as the model sees an episode."""
@@ -94,14 +90,9 @@ class FittedJudge:
 
 
 def _stored(card: Card) -> tuple[Labels, FittedModel]:
-    for file in card.label_files():
-        labels = None
-        with suppress(TopawrError):  # another program's scores
-            labels = read_labels(file)
-        if labels and labels.settings.reward.split("+")[-1] == FittedReward.name:
-            tasks = {measurement.task for measurement in labels.measurements.values()}
-            if labels.settings.task_of(card.task) in tasks:
-                return labels, load_model(find_model_file(file))
+    for file, labels in labels_of_task(card):
+        if labels.settings.reward.split("+")[-1] == FittedReward.name:
+            return labels, load_model(find_model_file(file))
     raise TopawrError(
         "The fitted judge needs the model that the fitted reward learned from the demonstrations, and there is none.",
         f"Run `{_relabel(card)}` first.",
@@ -110,16 +101,16 @@ def _stored(card: Card) -> tuple[Labels, FittedModel]:
 
 def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
     """Refuses one that could never call a trial a success, or has not learned the task."""
-    own = model.models.get(task)
-    if own is None or len(own.folds) < _ENOUGH:
+    learned = model.models.get(task)
+    if learned is None or len(learned.folds) < _ENOUGH:
         raise TopawrError(
             f"The fitted reward learned '{task}' from fewer than {_ENOUGH} episodes, so it cannot judge a trial.",
             f"Record more (30 or more are best), and relabel. {_YOURSELF}",
         )
-    demonstrations = {index: each for index, each in labels.measurements.items() if each.task == task}
+    demonstrations = {index: measured for index, measured in labels.measurements.items() if measured.task == task}
     trust = trust_of([replace(labels, measurements=demonstrations)])
     signal = trust.signal
-    if own.confidence < SURE or trust.means_nothing:
+    if learned.confidence < SURE or trust.means_nothing:
         raise TopawrError(
             f"The fitted reward has not learned '{task}' well enough to judge a trial.",
             f"Record more episodes that do the task in the same way, and relabel. {_YOURSELF}",
@@ -129,7 +120,7 @@ def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
             f"The judge did not pass the signal check ({signal.verdict}). {signal.meaning} "
             "Compare it with your own eyes first: --judge operator+fitted."
         )
-    return own
+    return learned
 
 
 def _relabel(card: Card) -> str:

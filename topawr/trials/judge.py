@@ -1,15 +1,21 @@
 """A model that says whether a trial succeeded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from topawr.data.demos import Observation
+from topawr.labels.file import Labels, read_labels
+from topawr.policies.card import Card
+from topawr.support.errors import TopawrError
 
 # By their names in --judge.
 MODELS = {"vlm": "VLM", "fitted": "fitted reward"}
+JUDGES = ("operator", "scene", *MODELS, *(f"{first}+{model}" for first in ("operator", "scene") for model in MODELS))
 
 
-class Assessment(NamedTuple):
+class Opinion(NamedTuple):
     success: bool
     sure: bool
 
@@ -22,11 +28,17 @@ class Judge(Protocol):
     def watch(self, tick: int, observation: Observation) -> None:
         """Called in the control loop, so it must be quick. Tick 0 begins a new trial."""
 
-    def opinion(self) -> bool:
-        """Whether the trial that it has just watched succeeded. It may take seconds."""
+    def opinion(self, ended_early: bool) -> Opinion:
+        """Of the trial that it has just watched. `ended_early` means before the time limit. It may take seconds."""
 
-    def assess(self, ended_early: bool) -> Assessment:
-        """Its opinion, and whether it is sure of it. `ended_early` means before the time limit."""
+
+def labels_of_task(card: Card) -> Iterator[tuple[Path, Labels]]:
+    """The files with labels of the policy's demonstrations. Those that it was trained with come first."""
+    for file in card.label_files():
+        with suppress(TopawrError):  # another program's scores
+            labels = read_labels(file)
+            if labels.settings.task_of(card.task) in {measured.task for measured in labels.measurements.values()}:
+                yield file, labels
 
 
 def model_in(judge: str) -> str | None:

@@ -8,10 +8,14 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import StrictBool
+
 from topawr.hardware.faults import Stop
+from topawr.policies.validation import Count, Positive, stored, validated
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import numbered, read_versioned, require_empty, shown, try_lock, write_json
@@ -24,6 +28,7 @@ PLAN_FILE, TRIALS_FILE, ROLLOUTS = "plan.json", "trials.jsonl", "rollouts"
 _RESERVE_FILE, _RESERVE_BYTES = ".reserve", 256 * 1024
 
 
+@stored
 @dataclass(frozen=True)
 class Conditions:
     """What must stay the same for trials to count together."""
@@ -33,9 +38,9 @@ class Conditions:
     policies: list[str]
     judge: str
     rubric: list[str]
-    time_limit: float
+    time_limit: Positive
     # Of the simulated starting positions.
-    seed: int
+    seed: Count
     # On an arm: its cameras, units and limits. In an environment: the reward that counts as success.
     setup: str = ""
 
@@ -44,14 +49,15 @@ class Conditions:
         return self.robot.startswith(("sim", "virtual", "env:"))
 
 
+@stored
 @dataclass(frozen=True)
 class Plan:
     conditions: Conditions
     # For each policy. Under the sequential test it is the most that will be run.
-    trials: int
-    sequential: bool
+    trials: Count
+    sequential: StrictBool
     # For each starting position, the order in which the policies take it.
-    order: list[list[int]]
+    order: list[list[Count]]
     # Where the policies were, for the reader.
     paths: list[str]
 
@@ -60,11 +66,8 @@ class Plan:
         policies = list(range(len(self.conditions.policies)))
         if len(self.paths) != len(policies) or any(sorted(order) != policies for order in self.order):
             raise ValueError("its order or its paths do not fit its policies")
-        if type(self.trials) is not int or self.trials != len(self.order) or type(self.sequential) is not bool:
+        if self.trials != len(self.order):
             raise ValueError("its count of trials does not fit its order")
-        texts = (self.conditions.robot, self.conditions.judge, *self.conditions.rubric, *self.paths)
-        if not all(isinstance(text, str) for text in texts):
-            raise ValueError("its robot, its judge, a stage or a path is not text")
 
     def extended(self, trials: int) -> "Plan":
         policies = range(len(self.conditions.policies))
@@ -104,7 +107,7 @@ class Log:
 
     def amend(self, trial: Trial) -> None:
         """Replace the latest trial at its place in the plan. The file only ever grows, so no rewrite can lose it."""
-        self.trials[max(n for n, each in enumerate(self.trials) if each.slot == trial.slot)] = trial
+        self.trials[max(n for n, logged in enumerate(self.trials) if logged.slot == trial.slot)] = trial
         self._append(asdict(trial) | {"amends": True})
 
     def forget_episodes_from(self, first: int) -> None:
@@ -153,17 +156,14 @@ def open_log(
     saved = _read_plan(folder)
     if saved is None:
         require_empty(folder, "--out")
-        return Log(
-            folder, Plan(conditions, 0, sequential, [], [str(path.resolve()) for path in paths]).extended(trials)
-        )
+        empty = Plan(conditions, 0, sequential, [], [str(path.resolve()) for path in paths])
+        return Log(folder, empty.extended(trials))
+    if changed := [key for key, value in asdict(conditions).items() if getattr(saved.conditions, key) != value]:
+        raise TopawrError(f"{folder} holds a plan with other {', '.join(changed)}.", "Give another --out.")
     if not _continues(saved, conditions, trials, sequential):
-        before, now = asdict(saved.conditions), asdict(conditions)
-        changed = [key for key in now if before[key] != now[key]]
         raise TopawrError(
-            f"{folder} holds a plan with other {', '.join(changed)}."
-            if changed
-            else f"{folder} holds a {'sequential' if saved.sequential else 'fixed'} plan of {saved.trials} trials.",
-            "Give another --out." if changed else "Keep that count, raise it with --sequential, or give another --out.",
+            f"{folder} holds a {'sequential' if saved.sequential else 'fixed'} plan of {saved.trials} trials.",
+            "Keep that count, raise it with --sequential, or give another --out.",
         )
     log = Log(folder, saved)
     log.plan = replace(saved, sequential=sequential).extended(trials)
@@ -201,7 +201,5 @@ def _half_saved_plans(folder: Path) -> list[Path]:
 
 
 def _read_plan(folder: Path) -> Plan | None:
-    def build(content: dict[str, Any]) -> Plan:
-        return Plan(Conditions(**content.pop("conditions")), **content)
-
-    return read_versioned(folder / PLAN_FILE, FORMAT_VERSION, build, "Restore it, or give another --out.")
+    remedy = "Restore it, or give another --out."
+    return read_versioned(folder / PLAN_FILE, FORMAT_VERSION, partial(validated, Plan), remedy)

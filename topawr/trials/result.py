@@ -63,14 +63,15 @@ class EvalResult(Result):
             done = sum(tally.trials for tally in self.policies)
             lines.append(f"{done} trials are saved. The counts stay hidden until the plan is complete.")
         else:
-            lines += [tally.summary() for tally in self.policies] + [each.summary() for each in self.comparisons]
+            lines += [tally.summary() for tally in self.policies]
+            lines += [comparison.summary() for comparison in self.comparisons]
         if self.vlm_agreement:
             lines.append(agreement_line(self.judge, *self.vlm_agreement))
         if self.stopped:
             lines.append(self.stopped)
         if self.skipped:
             lines.append(f"Trials {self.skipped[0]} to {self.skipped[-1]} remain. The same command continues.")
-        elif any(each.verdict == "cannot_tell" for each in self.comparisons):
+        elif any(comparison.verdict == "cannot_tell" for comparison in self.comparisons):
             lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
         lines.append(f"To see the trials: topawr report {shlex.quote(shown(self.output_dir))}")
         if self.rollouts:

@@ -5,37 +5,54 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Literal
 
+from pydantic import Field, StrictBool
+
+from topawr.policies.validation import Count, Number, stored, validated
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError, first_line
 
-_OUTCOMES = ("success", "failure", "repeat")
-_COUNTS = ("ticks", "clamped_ticks", "missed_ticks", "interventions", "intervention_ticks")
+# The cause of a repeat that the operator asked for.
+REDO = "A redo."
 
 
 @dataclass(frozen=True)
+class Ruling:
+    """How a trial ended, as its judge says."""
+
+    success: bool
+    # How many of the rubric's stages were reached.
+    stage: int = 0
+    # The highest reward that an environment gave.
+    best_reward: float | None = None
+    # A model never overrules a person.
+    by_operator: bool = False
+
+
+@stored
+@dataclass(frozen=True)
 class Trial:
-    position: int
-    policy: int
+    position: Count
+    policy: Count
     # A "repeat" is not counted, and is run again.
     outcome: Literal["success", "failure", "repeat"]
-    stage: int = 0
-    seconds: float = 0.0
-    ticks: int = 0
-    clamped_ticks: int = 0
-    missed_ticks: int = 0
+    stage: Count = 0
+    seconds: Annotated[Number, Field(ge=0)] = 0.0
+    ticks: Count = 0
+    clamped_ticks: Count = 0
+    missed_ticks: Count = 0
     # Why it was cut short, or repeated.
     cause: str | None = None
     # The opinion of the model that judged: the VLM, or the fitted reward.
-    vlm_success: bool | None = None
+    vlm_success: StrictBool | None = None
     # Its index among the rollouts.
-    episode: int | None = None
+    episode: Count | None = None
     # In one of LeRobot's environments: the highest reward that it gave.
-    best_reward: float | None = None
+    best_reward: Number | None = None
     # How often the operator took over, and for how many ticks in all.
-    interventions: int = 0
-    intervention_ticks: int = 0
+    interventions: Count = 0
+    intervention_ticks: Count = 0
 
     @property
     def succeeded(self) -> bool:
@@ -47,8 +64,12 @@ class Trial:
         """Its place in the plan."""
         return self.position, self.policy
 
-    def judged(self, success: bool, stage: int = 0, best_reward: float | None = None) -> "Trial":
-        return replace(self, outcome="success" if success else "failure", stage=stage, best_reward=best_reward)
+    def judged(self, ruling: Ruling | None) -> "Trial":
+        """None asks for a redo."""
+        if ruling is None:
+            return replace(self, outcome="repeat", stage=0, cause=REDO)
+        outcome: Literal["success", "failure"] = "success" if ruling.success else "failure"
+        return replace(self, outcome=outcome, stage=ruling.stage, best_reward=ruling.best_reward, cause=None)
 
     def credit(self, rubric: Sequence[str]) -> float:
         """The paper's partial credit: success is the rubric's last stage, and each stage is worth the same."""
@@ -60,8 +81,8 @@ class _Line:
     # Where it stands in the file, from 1.
     place: int
     # Counts the lines as they were written, from 1. It is 0 in a file of the first release.
-    number: int
-    amends: bool
+    number: Count
+    amends: StrictBool
     trial: Trial
 
 
@@ -69,37 +90,26 @@ def read_trials(path: Path, positions: int, policies: int, stages: int) -> tuple
     """The trials in the order in which they ran, and the highest line number that has been used."""
     lines = []
     for place, text in enumerate(path.read_bytes().splitlines() if path.is_file() else [], 1):
+        if not text.strip():
+            continue
         try:
-            lines += [_parse(place, json.loads(text), positions, policies, stages)] if text.strip() else []
-        except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
+            line = _parse(place, text)
+            if line.trial.position >= positions or line.trial.policy >= policies or line.trial.stage > stages:
+                raise ValueError("this plan has no such position, policy or stage")
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             detail = "it is cut short or damaged" if isinstance(error, json.JSONDecodeError) else first_line(error)
             warn(f"Line {place} of {path} is not counted: {detail}. Correct or delete it.")
+        else:
+            lines.append(line)
     lines.sort(key=lambda line: line.number)
     return _with_true_episodes(_merged(lines, path)), max((line.number for line in lines), default=0)
 
 
-def _parse(place: int, content: dict[str, Any], positions: int, policies: int, stages: int) -> _Line:
-    # A table program writes a column of whole numbers as 1.0 if any of its cells is empty.
-    whole = [key for key in content if key not in ("seconds", "best_reward") and isinstance(content[key], float)]
-    content |= {key: int(content[key]) for key in whole if content[key].is_integer()}
+def _parse(place: int, text: bytes) -> _Line:
+    content = json.loads(text)
     number, amends = content.pop("line", 0), content.pop("amends", False)
-    content["outcome"] = str(content.get("outcome")).strip().lower()
-    trial = Trial(**content)
-    if trial.outcome not in _OUTCOMES:
-        raise ValueError(f"its outcome is {trial.outcome!r}, not {', '.join(_OUTCOMES)}")
-    bounds = {"position": positions, "policy": policies, "stage": stages + 1}
-    counts = {name: getattr(trial, name) for name in (*bounds, *_COUNTS)}
-    for name, value in (counts | {"line": number, "episode": 0 if trial.episode is None else trial.episode}).items():
-        if type(value) is not int or not 0 <= value < bounds.get(name, math.inf):
-            raise ValueError(f"this plan can have no {name} {value!r}")
-    figures = trial.seconds, 0 if trial.best_reward is None else trial.best_reward
-    if not all(type(x) in (int, float) and math.isfinite(x) for x in figures) or trial.seconds < 0:
-        raise ValueError("its seconds or its best_reward is not a number")
-    if not (
-        isinstance(trial.cause, str | None) and isinstance(trial.vlm_success, bool | None) and type(amends) is bool
-    ):
-        raise ValueError("its cause, vlm_success or amends is of the wrong kind")
-    return _Line(place, number, amends, trial)
+    trial = validated(Trial, content | {"outcome": str(content.get("outcome")).strip().lower()})
+    return validated(_Line, {"place": place, "number": number, "amends": amends, "trial": trial})
 
 
 def _merged(lines: list[_Line], path: Path) -> list[Trial]:

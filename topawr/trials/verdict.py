@@ -91,8 +91,8 @@ class Comparison:
 
 
 def tally(log: Log, policy: int, name: str) -> Tally:
-    own = [trial for trial in log.trials if trial.policy == policy]
-    counted = [trial for trial in own if trial.outcome != "repeat"]
+    logged = [trial for trial in log.trials if trial.policy == policy]
+    counted = [trial for trial in logged if trial.outcome != "repeat"]
     times = [trial.seconds for trial in counted if trial.succeeded]
     alone = [trial for trial in counted if not trial.interventions]
     rewards = [trial.best_reward for trial in alone if trial.best_reward is not None]
@@ -103,10 +103,10 @@ def tally(log: Log, policy: int, name: str) -> Tally:
         score=sum(trial.credit(log.plan.conditions.rubric) for trial in alone),
         interval=statistics.interval(len(times), len(counted)),
         seconds=median(times) if times else None,
-        ticks=sum(trial.ticks for trial in own),
-        clamped_ticks=sum(trial.clamped_ticks for trial in own),
-        missed_ticks=sum(trial.missed_ticks for trial in own),
-        repeats=len(own) - len(counted),
+        ticks=sum(trial.ticks for trial in logged),
+        clamped_ticks=sum(trial.clamped_ticks for trial in logged),
+        missed_ticks=sum(trial.missed_ticks for trial in logged),
+        repeats=len(logged) - len(counted),
         best_reward=fmean(rewards) if rewards else None,
         interventions=sum(trial.interventions for trial in counted),
         intervention_ticks=sum(trial.intervention_ticks for trial in counted),

@@ -1,7 +1,7 @@
 """A VLM's opinion of whether a trial succeeded.
 
-Scores are offset from task to task, so the threshold is fitted on the task's own labelled demonstrations:
-midway between what they have gained by their end and by their middle, when the task is not yet done.
+Scores are offset from task to task, so the pass mark is fitted on the task's own labelled demonstrations. It lies
+midway between their halfway and final scores.
 """
 
 from pathlib import Path
@@ -14,14 +14,14 @@ from topawr.assess.signal import check_signal
 from topawr.assess.weighting.advantage import Curve
 from topawr.data.demos import Observation
 from topawr.data.video import Footage
-from topawr.labels.file import Labels, read_labels
+from topawr.labels.file import Labels
 from topawr.policies.card import Card
 from topawr.rewards import topreward
 from topawr.rewards.method import FRAME_BUDGET, Extras, Video, Wording
 from topawr.rewards.sampling import sample_frames
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
-from topawr.trials.judge import Assessment
+from topawr.trials.judge import Opinion, labels_of_task
 from topawr.vlm.model import Reel
 
 
@@ -65,7 +65,8 @@ class VlmJudge:
                 del self._frames[last]
         self._frames[tick] = observation[self.cameras[0]]
 
-    def opinion(self) -> bool:
+    def opinion(self, ended_early: bool) -> Opinion:
+        """It has no measure of its doubt."""
         ticks = np.array(list(self._frames))
         limit = min(FRAME_BUDGET, self._engine.max_frames(*self._frames[0].shape[:2]))
         ticks = ticks[sample_frames(ticks / self._fps, self._labels.settings.sample_fps, limit)]
@@ -75,22 +76,12 @@ class VlmJudge:
         wordings = self._labels.settings.options.get("wordings", {}).get(self._task, [])
         trial = topreward.measure(video, Extras(wordings=[Wording(**wording) for wording in wordings]))
         *demonstrations, curve = progress_curves([*self._demonstrations, trial], self._labels.progress_from)
-        return curve.final_gain >= fit_threshold(demonstrations)
-
-    def assess(self, ended_early: bool) -> Assessment:
-        """It has no measure of its doubt."""
-        return Assessment(self.opinion(), sure=True)
+        return Opinion(bool(curve.final_gain >= fit_threshold(demonstrations)), sure=True)
 
 
 def _vlm_labels(card: Card) -> Labels:
-    for file in card.label_files():
-        try:
-            labels = read_labels(file)
-        except TopawrError:  # another program's scores
-            continue
-        tasks = {measurement.task for measurement in labels.measurements.values()}
-        is_local = not labels.settings.revision.startswith("server-")
-        if labels.settings.reward == "topreward" and is_local and labels.settings.task_of(card.task) in tasks:
+    for _, labels in labels_of_task(card):
+        if labels.settings.reward == "topreward" and not labels.settings.revision.startswith("server-"):
             return labels
     raise TopawrError(
         "The VLM judge takes its model and its threshold from the demonstrations' labels, and there are none.",

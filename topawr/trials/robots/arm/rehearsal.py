@@ -11,7 +11,7 @@ from topawr.data.so_arm import Pose, Scale, joints_for
 from topawr.policies.entrants import Entrant
 from topawr.policies.planner import Checkpoint
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.units import Conversion
+from topawr.trials.robots.units import Conversion
 
 # A policy may overshoot by this share of how far a joint moved in the demonstrations, on top of the rig's margin.
 _OVERSHOOT = 0.2
@@ -35,7 +35,7 @@ def first_observation(entrant: Entrant) -> Observation:
 def rehearse(entrant: Entrant, policy: Checkpoint, units: Conversion, arm: Scale, margin: float) -> str | None:
     """Refuses a policy that leaves the demonstrated range by over `margin` degrees. Returns any lesser doubt."""
     card, start = entrant.card, units.state.to_degrees(entrant.card.start_pose)
-    if stray := _outside(start, arm.from_steps(arm.low), arm.from_steps(arm.high), _BEYOND_RANGE + margin):
+    if stray := _outside(start, *arm.ends, _BEYOND_RANGE + margin):
         raise TopawrError(
             f"The demonstrations of {entrant.name} start with {stray}, which is this arm's range.",
             "They are in other units than was stated, or count from another zero. Check both, and the calibration.",

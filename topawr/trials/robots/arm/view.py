@@ -33,6 +33,9 @@ class View:
         self._references = references
         self._shown_at = 0.0
 
+    def __bool__(self) -> bool:
+        return bool(self._references)
+
     def show(self, live: Mapping[str, NDArray]) -> None:
         if not self._references or time.monotonic() - self._shown_at < _INTERVAL_S:
             return

@@ -1,6 +1,7 @@
 """Trials in the simulator, in this process, as fast as they compute."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -9,15 +10,39 @@ from topawr.data.demos import ENVIRONMENT, STATE, Observation
 from topawr.data.so_arm import JOINTS, Pose, places
 from topawr.hardware.guard import Guard, Limits
 from topawr.policies.card import Card
-from topawr.policies.entrants import Entrant
+from topawr.policies.entrants import Entrant, wanted_cameras
 from topawr.sim.operator import ScriptedOperator
 from topawr.sim.sensors import sensors_for
-from topawr.sim.tasks import TASKS, Task
+from topawr.sim.tasks import STAGES, TASKS, Task
 from topawr.sim.truth import Referee
 from topawr.sim.world import ENVIRONMENT_NAMES, World, trial_layout
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.station import Outcome
-from topawr.trials.stations.units import Conversion, require_so_arm
+from topawr.trials.robots.robot import Lineup, Robot
+from topawr.trials.robots.units import Conversion, require_so_arm
+from topawr.trials.station import Station, Tick
+from topawr.trials.trials import Ruling
+
+
+class Simulator(Robot):
+    training_data = "simulated data"
+    stages = STAGES
+    batch_size = 25
+
+    def suits(self, entrant: Entrant) -> bool:
+        return entrant.card.simulated
+
+    def admit(self, entrants: Sequence[Entrant]) -> Sequence[Entrant]:
+        for entrant in entrants:
+            require_simulator(entrant)
+        return entrants
+
+    def setup(self, card: Card) -> str:
+        return json.dumps({"scripted_operator": True}) if self.options.scripted_operator else ""
+
+    def station(self, lineup: Lineup) -> Station:
+        cameras = [*wanted_cameras(lineup.entrants), *lineup.judge_cameras]
+        helped = self.options.scripted_operator
+        return SimStation(lineup.card, lineup.conditions.seed, cameras, lineup.is_recorded, helped)
 
 
 def simulated_task(card: Card) -> Task:
@@ -44,7 +69,7 @@ def require_simulator(entrant: Entrant) -> None:
     require_so_arm(entrant.card, vectors, entrant.action_size)
 
 
-class SimStation:
+class SimStation(Station):
     robot_type = SIMULATED_ROBOT
 
     def __init__(
@@ -70,9 +95,9 @@ class SimStation:
                 "Only the realistic scene has a wrist camera. Check `scene` in the policy's topawr.json.",
             )
         self._cameras = self._sensors.cameras if every_camera else cameras
-        self.prepare(0, "")
+        self.prepare(0)
 
-    def prepare(self, position: int, title: str) -> None:
+    def prepare(self, position: int) -> None:
         start, limits = self._units.state.to_degrees(self._card.start_pose), Limits()
         layout = trial_layout(self._seed, position)
         self._world.reset(layout, start)
@@ -80,8 +105,9 @@ class SimStation:
         self._referee = Referee(self._world)
         speeds = limits.speeds(self._units.action.to_degrees(self._card.top_speed))
         self._guard = Guard(*self._world.ranges, speeds, limits, start)
-        self._observed = self.intervening = False
-        self._operator = ScriptedOperator(self._world, self._card.fps, layout) if self._helped else None
+        self._observed = False
+        self._helper = ScriptedOperator(self._world, self._card.fps, layout) if self._helped else None
+        self._ask_helper()
 
     def observe(self) -> Observation:
         self._observed = True
@@ -89,21 +115,24 @@ class SimStation:
         seen: Observation = {STATE: joints, ENVIRONMENT: self._world.environment_state[self._objects]}
         return seen | self._sensors.pictures(self._world.data, self._cameras)
 
-    def act(self, goal: Pose | None) -> tuple[Pose, bool, int]:
+    def act(self, goal: Pose | None) -> Tick:
         if not self._observed:
             self._sensors.skip(self._cameras)
         self._observed = False
-        wanted = self._operator.step(self._guard.goal) if self._operator else None
-        self.intervening = wanted is not None
-        if wanted is None and goal is not None:
-            wanted = self._units.action.to_degrees(goal)
+        wanted = self._helpers_goal if goal is None else self._units.action.to_degrees(goal)
         clamped = wanted is not None and self._guard.limit(wanted, 1 / self._card.fps)
         self._world.step(self._guard.goal, 1 / self._card.fps)
         self._referee.watch()
-        return self._units.action.from_degrees(self._guard.goal), clamped, 0
+        self._ask_helper()
+        return Tick(self._units.action.from_degrees(self._guard.goal), clamped)
 
     def over(self) -> bool:
         return self._referee.success
 
-    def judge(self) -> Outcome:
-        return Outcome(self._referee.success, self._referee.stage)
+    def judge(self) -> Ruling:
+        return Ruling(self._referee.success, self._referee.stage)
+
+    def _ask_helper(self) -> None:
+        """Whether the scripted operator wants the next tick."""
+        self._helpers_goal = self._helper.step(self._guard.goal) if self._helper else None
+        self.intervening = self._helpers_goal is not None

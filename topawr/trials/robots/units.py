@@ -93,7 +93,7 @@ def conversion(
         raise TopawrError(
             "The policy's joints run from -100 to 100, but the arm is set to degrees.",
             "Give the calibration of the arm that recorded it with --recorded-with FILE. "
-            f"If that is this arm, unchanged: --recorded-with {','.join(str(each.path) for each in calibrations)}",
+            f"If that is this arm, unchanged: --recorded-with {','.join(str(arm.path) for arm in calibrations)}",
         )
     if recorded_with:
         files = rig.for_each_arm(recorded_with, "--recorded-with")

@@ -9,10 +9,10 @@ from typing import Literal
 from topawr.hardware.faults import Stop, interrupted
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
-from topawr.trials.stations.cues import sound
-from topawr.trials.stations.keyboard import Keyboard
-from topawr.trials.stations.presses import Presses
-from topawr.trials.stations.station import Outcome
+from topawr.trials.operator.cues import sound
+from topawr.trials.operator.keyboard import Keyboard
+from topawr.trials.operator.presses import Presses
+from topawr.trials.trials import Ruling
 
 # Space, and the letter that many USB pedals type until they are set to another.
 PEDAL = (" ", "b")
@@ -25,10 +25,10 @@ type Idle = Callable[[], object]
 type Start = Literal["start", "undo", "pause", "quit"]
 
 
-def verdict_keys(rubric: Sequence[str]) -> dict[str, Outcome | None]:
+def verdict_keys(rubric: Sequence[str]) -> dict[str, Ruling | None]:
     """None asks for a redo."""
-    stages = {str(stage): Outcome(False, stage) for stage in range(len(rubric) + 1)}
-    return {"s": Outcome(True, len(rubric)), "f": Outcome(False), "r": None, **stages}
+    failures = {str(stage): Ruling(False, stage, by_operator=True) for stage in range(len(rubric) + 1)}
+    return {"s": Ruling(True, len(rubric), by_operator=True), "f": failures["0"], "r": None, **failures}
 
 
 class Operator:
@@ -104,7 +104,7 @@ class Operator:
             return "start"
         return self.choose(f"{title}\n{keys}", choices, idle)
 
-    def outcome(self, rubric: Sequence[str], idle: Idle) -> Outcome | None:
+    def ruling(self, rubric: Sequence[str], idle: Idle) -> Ruling | None:
         """None asks for a redo."""
         choices = verdict_keys(rubric)
         choices |= {word: choices[key] for word, key in _WORDS.items()}

@@ -56,15 +56,15 @@ class Leaders:
         if self._blend:
             self._blend = None
             self.follow_again()
-        for leader, own in self._parts(goal):
-            leader.follow(own)
+        for leader, target in self._parts(goal):
+            leader.follow(target)
 
     def follow_if_able(self, goal: Pose) -> None:
         """For when the follower is stopping already. No fault of a leader may hold that up."""
-        for leader, own in self._parts(goal):
+        for leader, target in self._parts(goal):
             with suppress(Stop):
                 if not leader.lost:
-                    leader.follow(own)
+                    leader.follow(target)
 
     def follow_again(self) -> None:
         """Give a leader that was held fast another try."""

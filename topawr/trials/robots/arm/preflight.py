@@ -1,0 +1,89 @@
+"""The checks before an arm moves. `doctor` and `eval` both make them, so that neither passes what the other refuses."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topawr.hardware.calibration import Calibration
+from topawr.hardware.checkup import Checkup
+from topawr.hardware.leader_check import VIRTUAL_SUFFIX, check_leaders
+from topawr.policies.entrants import Entrant, wanted_cameras
+from topawr.trials.robots.robot import RobotOptions
+from topawr.trials.robots.units import Conversion, conversion, scale_of
+
+if TYPE_CHECKING:
+    from topawr.policies.pilot import Pilot
+
+
+@dataclass
+class Preflight:
+    """Its findings are in `checkup`. If all are fine, the rest is ready to drive the arm."""
+
+    checkup: Checkup
+    options: RobotOptions
+    # Each leader's calibration, by its port.
+    leaders: dict[str, Calibration] = field(default_factory=dict)
+    units: Conversion | None = None
+    pilots: list["Pilot"] = field(default_factory=list)
+
+    @property
+    def has_scripted_leader(self) -> bool:
+        """A virtual arm's own leader is in the hand of a script. Any other leader is in a person's."""
+        virtual = Path(f"{self.checkup.port}{VIRTUAL_SUFFIX}").resolve()
+        return bool(self.checkup.rig.scene) and [Path(port).resolve() for port in self.leaders] == [virtual]
+
+    def check_arms(self, agrees: Callable[[str], bool], new_rest_pose: bool = False) -> None:
+        self.checkup.check_arms(agrees, new_rest_pose)
+        if self.options.teleop_port:
+            self.leaders = check_leaders(self.checkup, self.options.teleop_port)
+
+    def check_cameras(self, entrants: Sequence[Entrant], judge_cameras: Sequence[str]) -> None:
+        # The policies' cameras come first: a rig that lists none gives them OpenCV's numbers in this order.
+        mapping = self.options.cameras
+        wanted = wanted_cameras(entrants) if entrants else dict.fromkeys([*self.checkup.rig.cameras, *mapping])
+        wanted |= {key: None for key in judge_cameras if key not in wanted}
+        self.checkup.check_cameras(wanted, mapping, entrants[0].card.fps if entrants else None)
+
+    def check_policies(self, entrants: Sequence[Entrant], device: str | None) -> None:
+        for entrant in entrants:
+            self.checkup.attempt("policy", partial(self._try_out, entrant, device))
+
+    def _try_out(self, entrant: Entrant, device: str | None) -> str:
+        from topawr.policies.pilot import Pilot
+        from topawr.policies.planner import Checkpoint
+        from topawr.support.devices import choose_device
+        from topawr.trials.robots.arm.rehearsal import first_observation, rehearse
+
+        checkup, card = self.checkup, entrant.card
+        policy = Checkpoint(entrant.folder, choose_device(device))
+        if not checkup.calibrations:
+            return f"{entrant.name} loads; the rest can be checked once the calibration is found"
+        self.units = conversion(card, checkup.rig, checkup.calibrations, self.options.recorded_with)
+        margin = checkup.rig.limits.rehearsal_margin
+        if doubt := rehearse(entrant, policy, self.units, scale_of(checkup.calibrations), margin):
+            checkup.caution("policy", doubt, "It may need more training. Keep a hand near the power switch.")
+        self.pilots.append(pilot := Pilot(policy, card.task, 1 / card.fps))
+        if not pilot.warm_up(first_observation(entrant)):
+            checkup.caution(
+                "policy",
+                f"{entrant.name} takes {1000 * pilot.seconds:.0f} ms to plan. That is too slow for {card.fps:g} Hz, so "
+                "the arm will pause between its chunks.",
+                f"Use a GPU, or train with chunks of at least {math.ceil(3 * pilot.seconds * card.fps)} actions "
+                "(policy.chunk_size, or policy.horizon for diffusion).",
+            )
+        if card.simulated and not checkup.rig.scene:
+            remedy = "It knows nothing of a real arm's surroundings."
+            checkup.caution("policy", f"{entrant.name} was trained in the simulator.", remedy)
+        if card.units == "radians" or card.stated_joints:
+            start = zip(card.joints.names, self.units.state.to_degrees(card.start_pose), strict=True)
+            checkup.caution(
+                "policy",
+                f"{card.repo_id} was recorded by another program, which may count from another zero or the other way "
+                f"round. The arm will first move to {', '.join(f'{joint} {value:.0f}' for joint, value in start)}.",
+                "If that is not the pose in which the demonstrations begin, quit before the first trial.",
+            )
+        speed = f"plans in {1000 * pilot.seconds:.0f} ms" + (", while the last chunk plays" if pilot.is_slow else "")
+        return f"{entrant.name}, joints in {card.units}, stays within the demonstrated range, and {speed}"

@@ -1,1 +1,0 @@
-"""Where a policy runs: an arm, the simulator or a LeRobot environment."""
