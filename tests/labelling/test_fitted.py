@@ -146,11 +146,11 @@ def test_a_folder_of_videos_is_fitted_on_its_pictures(tmp_path, cli):
 
 
 def test_shards_use_the_stored_model_or_agree_on_one(tmp_path, capsys):
-    joints, videos = pushes()
+    joints, videos = pushes(6)
     root = write(tmp_path / "set", {"top": videos}, joints)
     whole = progress(topawr.relabel(root, reward="fitted", out="whole").path)
     first, second = (topawr.relabel(root, reward="fitted", shard=f"{n}/2") for n in (0, 1))
-    assert (first.episodes, second.measured, len(second.episodes)) == ([0, 2, 4, 6, 8, 10], [1, 3, 5, 7, 9, 11], 12)
+    assert (first.episodes, second.measured, len(second.episodes)) == ([0, 2, 4], [1, 3, 5], 6)
     assert capsys.readouterr().err.count("fitted before") == 1
     np.testing.assert_equal(progress(second.path), whole)
 
@@ -173,19 +173,21 @@ def test_a_model_that_is_absent_or_of_another_robot_is_refused(dataset, labelled
     for model, message in ((dataset, "does not exist"), (labelled, "no fitted model beside")):
         with pytest.raises(TopawrError, match=message):
             topawr.relabel(root, reward="fitted", model=model)
-    topawr.relabel(dataset, reward="fitted")
+    topawr.relabel(dataset, reward="fitted", episodes="0-1", check=False)
     with pytest.raises(TopawrError, match="It has 2 joints, and the model learned from 6"):
         topawr.relabel(root, reward="fitted", model=dataset)
 
 
 def test_outcomes_are_part_of_the_model_and_are_remembered(tmp_path):
-    joints, videos = pushes()
+    joints, videos = pushes(5)
     root = write(tmp_path / "set", {"top": videos}, joints)
     Path("outcomes.csv").write_text("episode,outcome\n4,failure\n1,success\n")
-    runs = [{}, {"outcomes": "outcomes.csv"}, {}, {"seed": 1}]
-    scopes = [read_labels(topawr.relabel(root, reward="fitted", **options).path).settings.scope for options in runs]
+    scopes = []
+    for options in ({}, {"outcomes": "outcomes.csv"}, {}, {"seed": 1}):
+        result = topawr.relabel(root, reward="fitted", check=False, **options)
+        scopes.append(read_labels(result.path).settings.scope)
     assert scopes[0] != scopes[1] == scopes[2] != scopes[3]
-    assert topawr.relabel(root, reward="fitted").detection.failed == [4]
+    assert result.detection.failed == [4]
 
 
 def test_a_cache_file_that_was_cut_short_is_made_again(squares):

@@ -220,6 +220,12 @@ def smol():
 def clip_for_smol(smol, tmp_path, monkeypatch):
     for name, value in zip(("source", "vlm"), smol, strict=True):
         monkeypatch.setattr(Models, name, value)
+    for limit in (
+        "compass.MOST_STEPS",
+        "describe._MOST_ENTITIES",
+        "describe._MOST_CONDITIONS",
+    ):  # each line takes seconds
+        monkeypatch.setattr(f"topawr.rewards.published.{limit}", 1)
     return write_video(tmp_path / "clip.mp4", moving_picture(3, 64, 64), 2)
 
 
@@ -235,6 +241,7 @@ def test_smolvlms_real_descriptions_reach_the_assessment(clip_for_smol, monkeypa
     """So small a model often assesses in words, which are refused."""
     spy = Mock(wraps=answers.ask_shares)
     monkeypatch.setattr(answers, "ask_shares", spy)
+    monkeypatch.setattr(answers, "ATTEMPTS", 1)
     with suppress(topawr.EpisodeError):
         topawr.score(clip_for_smol, TASK, reward="describe")
     (question,) = spy.call_args.args[2]

@@ -130,7 +130,13 @@ def test_on_a_recording_successes_end_above_failures(labelled):
     assert endings[success].min() > endings[~success].max()
 
 
-def test_the_labels_are_the_same_without_any_ground_truth(labelled, dataset):
+@pytest.fixture
+def encoded(_labelled):
+    """The recording's features, from when it was first labelled."""
+    shutil.copytree(_labelled.parent / "outputs/cache", "outputs/cache")
+
+
+def test_the_labels_are_the_same_without_any_ground_truth(labelled, dataset, encoded):
     (dataset / TRUTH_FILE).unlink()
     for file in dataset.glob("data/*/*.parquet"):
         pq.write_table(pq.read_table(file).drop_columns("observation.environment_state"), file)
@@ -138,7 +144,7 @@ def test_the_labels_are_the_same_without_any_ground_truth(labelled, dataset):
     assert blind["topawr.progress"] == pq.read_table(labelled / "scores/topawr.parquet")["topawr.progress"]
 
 
-def test_goals_come_from_the_user_or_from_the_vlm(dataset, qwen, cli):
+def test_goals_come_from_the_user_or_from_the_vlm(dataset, qwen, cli, encoded):
     named = json.loads(
         cli("relabel", "--repo-id", dataset, "--reward", "graph", "--good-episodes", "0,3", "--json").stdout
     )
@@ -151,7 +157,7 @@ def test_goals_come_from_the_user_or_from_the_vlm(dataset, qwen, cli):
     assert read_labels(both.path).progress_from == "distance"
 
 
-def test_two_datasets_share_a_scale_only_when_labelled_together(dataset, tmp_path):
+def test_two_datasets_share_a_scale_only_when_labelled_together(dataset, tmp_path, encoded):
     other = shutil.copytree(dataset, tmp_path / "other")
     topawr.relabel(other, reward="graph", episodes="0-2")
     topawr.relabel(dataset, reward="graph")

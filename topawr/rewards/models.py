@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from topawr.labels.readings import READINGS
 from topawr.rewards.sampling import SAMPLE_FPS
@@ -14,17 +14,9 @@ from topawr.support.console import note
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.vlm.model import Vlm
 
-
-class VlmSource(Protocol):
-    """A model that was found but not yet loaded."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def revision(self) -> str: ...
-
-    def load(self, frame_size: int | None = None) -> Vlm: ...
+if TYPE_CHECKING:
+    from topawr.vlm.loading import ModelSource
+    from topawr.vlm.server import ServerSource
 
 
 @dataclass(frozen=True)
@@ -81,7 +73,8 @@ class Models:
         return str(self.options.model or self.source.name)
 
     @cached_property
-    def source(self) -> VlmSource:
+    def source(self) -> "ModelSource | ServerSource":
+        """The model, found but not yet loaded."""
         options = self.options  # each import takes seconds, so it waits until the input is known to be good
         if options.server:
             from topawr.vlm.server import find_server
