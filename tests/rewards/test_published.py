@@ -161,7 +161,8 @@ def test_the_demonstration_is_a_marked_good_episode_or_else_a_typical_one(server
     np.testing.assert_allclose(list(map(place, server.asked[-1][2][:5])), np.linspace(0, 1, 5), atol=0.02)
 
 
-def test_the_authors_prompts_are_read_as_text_and_keep_their_tags(server, clips, capsys):
+@pytest.mark.parametrize("folder", ["codes/prompts", "."], ids=["today", "an older clone"])
+def test_the_authors_prompts_are_read_as_text_and_keep_their_tags(folder, server, clips, capsys):
     """These files have the shape of the authors' own, in other words."""
     files = {
         "Robo-Dopamine/examples/inference.py": 'SYSTEM_PROMPT = """D <Task>{task}</Task>' + "<image>," * 8 + '"""',
@@ -170,7 +171,7 @@ def test_the_authors_prompts_are_read_as_text_and_keep_their_tags(server, clips,
             "self.dataclient.prompt_templete['v3_think']='<image><image><image>V <task> {} </task>'\n"
             "self.system_prompt=None\nself.system_prompt='Be a critic.'"
         ),
-        "ProgressLM/eval/qwen25vl/visual_demo_prompt.py": (
+        f"ProgressLM/eval/qwen25vl/{folder}/visual_demo_prompt.py": (
             "VISUAL_DEMO_SYSTEM_PROMPT='P'\na=f' goal {task_goal}'\nb=f'shares {progress_shifts}'\n"
             + "".join(f"VISUAL_DEMO_INSTRUCTION_PART{n}='[{n}]'\n" for n in (1, 2, 3))
         ),

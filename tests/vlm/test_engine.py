@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import numpy as np
+import psutil
 import pytest
 import torch
 from lerobot.rewards.topreward import configuration_topreward as stock
@@ -9,10 +12,10 @@ from benchmarks import random_qwen, reference
 from topawr.data.dataset import open_dataset
 from topawr.rewards.questions import ANSWERS, PROMPT
 from topawr.sim.camera import KEY
-from topawr.support.errors import TopawrError
-from topawr.vlm.default import CPU_MODEL, default_model
+from topawr.support.errors import MemoryFullError, TopawrError
+from topawr.vlm.default import CPU_MODEL, default_model, free_bytes
 from topawr.vlm.engine import Batching, Engine
-from topawr.vlm.loading import find_model
+from topawr.vlm.loading import ModelSource, find_model
 from topawr.vlm.smolvlm import HEADER
 
 TASK = "Pick up the cube."
@@ -124,6 +127,25 @@ def test_large_frames_shrink_to_a_size_that_no_clip_length_changes(qwen):
 )
 def test_the_default_model_is_the_largest_that_fits(gigabytes, name):
     assert name in default_model(gigabytes * 1e9)
+
+
+@pytest.fixture
+def busy_mac(monkeypatch):
+    """Made up: it has 36 GB, of which other programs hold all but 13."""
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 27e9)
+    monkeypatch.setattr(torch.mps, "current_allocated_memory", lambda: 0)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=13e9))
+    return torch.device("mps")
+
+
+def test_on_a_mac_the_memory_of_other_programs_is_not_free(busy_mac):
+    assert "2B" in default_model(free_bytes(busy_mac))
+
+
+def test_on_a_mac_a_model_that_cannot_fit_is_refused_before_its_download(busy_mac, monkeypatch):
+    monkeypatch.setattr("topawr.vlm.loading.download_weights", None)
+    with pytest.raises(MemoryFullError, match="--bits 4"):
+        ModelSource("Qwen/Qwen3-VL-8B-Instruct", "", "qwen3_vl", busy_mac).load()
 
 
 def test_another_family_or_a_broken_folder_is_refused(qwen, tmp_path):

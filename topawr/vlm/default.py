@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import psutil
 import torch
 
 from topawr.support.devices import own_device
@@ -40,6 +41,7 @@ type Size = tuple[int, int, int]
 # Where the videos are not known yet: a usual episode of 20 s, and the longest that a model is shown.
 USUAL: Sequence[Size] = ((40, 480, 640),)
 LONGEST: Sequence[Size] = ((128, 480, 640),)
+_SHORTEST: Sequence[Size] = ((1, 1, 1),)
 
 
 @dataclass(frozen=True)
@@ -86,4 +88,13 @@ def free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         kept_for_us = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + kept_for_us
-    return memory_bytes(device) - (torch.mps.current_allocated_memory() if device.type == "mps" else 0)
+    if device.type != "mps":
+        return 0
+    # A Mac's GPU shares the memory of all other programs, and its recommended maximum does not count them.
+    return min(memory_bytes(device) - torch.mps.current_allocated_memory(), psutil.virtual_memory().available)
+
+
+def would_swap(model: str, device: torch.device, bits: int | None) -> bool:
+    """Whether loading it would fill a Mac's memory. MPS raises only far beyond that, when the machine has stalled."""
+    is_known = device.type == "mps" and model in _ACCELERATOR_MODELS
+    return is_known and Choice(model).need(_SHORTEST, bits) > free_bytes(device)

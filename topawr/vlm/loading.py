@@ -18,7 +18,7 @@ from topawr.support.devices import is_out_of_memory, own_device
 from topawr.support.downloads import download_weights, hide_loading_bars
 from topawr.support.errors import TopawrError, first_line
 from topawr.vlm.adapter import Adapter, find_adapter
-from topawr.vlm.default import default_model, free_bytes
+from topawr.vlm.default import default_model, free_bytes, would_swap
 from topawr.vlm.engine import Engine
 from topawr.vlm.local import LocalModel, out_of_memory
 from topawr.vlm.qwen3_vl import Qwen3VL
@@ -58,6 +58,8 @@ class ModelSource:
             base = replace(self, name=self.adapter.base, adapter=None).load(self.adapter.choose_size(frame_size))
             self.adapter.apply(base.model)
             return base
+        if would_swap(self.name, self.device, self.bits):
+            raise out_of_memory(self.device)
         dtype = _dtype(self.device)
         precision = f"{self.bits} bits" if self.bits else str(dtype).removeprefix("torch.")
         download_weights(self.name)

@@ -17,6 +17,8 @@ from topawr.rewards.scorer import Scorer
 from topawr.support.errors import EpisodeError
 
 KEY_FRAMES = 5
+# In its authors' repository today, and in an older clone.
+_PROMPT_FILES = ("eval/qwen25vl/codes/prompts/visual_demo_prompt.py", "eval/qwen25vl/visual_demo_prompt.py")
 # Here <image> is text, as it was in the model's training.
 _SHARES = " ".join(f"<image> {100 * number // (KEY_FRAMES - 1)}%" for number in range(KEY_FRAMES))
 _OURS = (
@@ -59,7 +61,8 @@ def read_share(reply: str) -> float | None:
 
 
 def _from_repository(checkpoint: str) -> Prompts | None:
-    texts = trained_vlm.authors_texts("eval/qwen25vl/visual_demo_prompt.py", "ProgressLM", checkpoint)
+    found = (trained_vlm.authors_texts(file, "ProgressLM", checkpoint) for file in _PROMPT_FILES)
+    texts = next(filter(None, found), {})
     names = ["VISUAL_DEMO_SYSTEM_PROMPT", "{task_goal}", "{progress_shifts}"]
     names += [f"VISUAL_DEMO_INSTRUCTION_PART{number}" for number in (1, 2, 3)]
     if not texts.keys() >= set(names):
