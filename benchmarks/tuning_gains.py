@@ -35,7 +35,9 @@ def _tuned_labels(data: Path) -> Path:
     if not (path := label_path(data, "tuned")).exists():
         root, options = recording(SIMULATED)
         adapter = tuned(root, PENALTY, **options)["adapter"]
-        print(topawr.relabel(data, model=adapter, name="tuned", fps=options["fps"], device="cpu").summary(), flush=True)
+        # Named, so that it gets no fitted witness, which would decide the weights in its place.
+        result = topawr.relabel(data, reward="topreward", model=adapter, name="tuned", fps=options["fps"], device="cpu")
+        print(result.summary(), flush=True)
     return path
 
 

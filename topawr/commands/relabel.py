@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from topawr.assess import signal
-from topawr.assess.assessment import Assessment, assess
+from topawr.assess.assessment import assess
 from topawr.assess.detection import detection_of
-from topawr.assess.facts import stored_facts
+from topawr.assess.facts import Facts, stored_facts
 from topawr.assess.signal import signal_of
+from topawr.assess.trust import trust_of
 from topawr.commands import jobs
 from topawr.commands.next_step import next_command
 from topawr.commands.relabel_result import RelabelResult, Stretch
-from topawr.commands.rollouts import like_demonstrations
+from topawr.commands.rollouts import card_behind, labels_behind, like_demonstrations
 from topawr.data import choose, hub
 from topawr.data.choose import Skipped, as_ranges
 from topawr.data.dataset import open_dataset
@@ -121,8 +122,8 @@ def relabel(
         if not profile.camera:  # with --camera, the checks download nothing
             for one in every:
                 one.dataset.fetch(clip.episode.data for clip in one.chosen.values())
-        if wants_witness and scorer:
-            every = [with_witness(one, device, seed) for one in every]
+        if scorer is found and ((stored := _demonstrations_witness(job)) or wants_witness):
+            every = [with_witness(every[0], device, seed, stored)]
         labelled = label(found, [replace(one, checks_recording=rank == 0) for one in every], seed, check)[0]
 
     if rank == 0:
@@ -130,7 +131,8 @@ def relabel(
             workspace.remember("labels", one.path, one.dataset.repo_id, one.dataset.root, one.dataset.simulated)
     labels = labelled.labels
     pushed = _push(job, labels) if push and rank == 0 else None
-    assessment = _assessment(job, labels)
+    facts = _facts(job, labels)
+    assessment = assess(facts)
     is_clock = signal_of(labels).verdict == "clock" and not any(x.take.evidence for x in assessment.episodes.values())
     return RelabelResult(
         path=job.path,
@@ -154,13 +156,15 @@ def relabel(
         confidence=signal.confidence(list(labels.measurements.values())),
         unsure=[Stretch(i, *span) for i, m in labels.measurements.items() for span in m.notes.get(UNSURE, ())],
         findings=[finding for episode in assessment.episodes.values() for finding in episode.standing],
+        witness=job.path.with_name(labels.witness) if labels.witness else None,
+        witness_is_used=facts.witness is not None and trust_of([facts.witness]).is_believed,
     )
 
 
-def _assessment(job: Job, labels: Labels) -> Assessment:
+def _facts(job: Job, labels: Labels) -> Facts:
     episodes = [episode for episode in job.dataset.episodes if episode.index in labels.measurements]
     facts = stored_facts(episodes, Labelled(job.path, labels, labels.measurements))
-    return assess(replace(facts, marks=job.outcomes.marks))
+    return replace(facts, marks=job.outcomes.marks)
 
 
 def _push(job: Job, labels: Labels) -> str:
@@ -205,6 +209,15 @@ def _job(
 
 def _with_cameras(job: Job, cameras: Sequence[str]) -> Job:
     return replace(job, cameras=tuple(camera for camera in cameras if camera in job.dataset.cameras))
+
+
+def _demonstrations_witness(job: Job) -> Path | None:
+    """If these are rollouts. Beside demonstrations with a witness, `train` would find no flaw in them without one."""
+    if card := card_behind(job.dataset.root):
+        with suppress(TopawrError):  # the demonstrations' labels are gone
+            if name := read_labels(labels_behind(card)).witness:
+                return labels_behind(card).with_name(Path(name).name)
+    return None
 
 
 def _earlier_model(job: Job, reward: str, is_shard: bool) -> Path | None:

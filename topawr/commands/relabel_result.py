@@ -59,6 +59,9 @@ class RelabelResult(Result):
     unsure: list[Stretch]
     # What is wrong with which episode, except for what the user has dismissed.
     findings: list[Finding]
+    # The fitted reward's labels, if it has measured the episodes beside a VLM; and whether it passed its own check.
+    witness: Path | None
+    witness_is_used: bool
 
     def summary(self, verbose: bool = False) -> str:
         """`verbose` adds the controls' figures, an example of each finding, and how sure the reward is."""
@@ -70,6 +73,7 @@ class RelabelResult(Result):
             f"Labels: {shown(self.path)} ({', '.join(filter(None, (self.reward, self.model, self.camera)))})",
             *([f"Pushed: {self.pushed}"] if self.pushed else []),
             self.signal.summary(verbose),
+            *([self._witness_line()] if self.witness else []),
             f"Training will concentrate on about {self.effective_sample_size:.0%} of the frames."
             if self.effective_sample_size < NEARLY_EQUAL
             else "The weights are nearly equal, so there is little to gain over training on all frames equally.",
@@ -82,7 +86,12 @@ class RelabelResult(Result):
 
     @property
     def _can_detect(self) -> bool:
-        return self.signal.verdict != "clock" or bool(self.detection.failed)
+        return self.signal.verdict != "clock" or self.witness_is_used or bool(self.detection.failed)
+
+    def _witness_line(self) -> str:
+        if self.witness_is_used:
+            return "Second witness: the fitted reward passed its own check, so it decides what training leaves out."
+        return "Second witness: the fitted reward did not pass its own check, so it is not used."
 
     def _details(self) -> list[str]:
         goals = f"Taken as successes: episodes {as_ranges(self.goals)}. If they are not, give --good-episodes."

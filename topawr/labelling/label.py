@@ -46,18 +46,29 @@ def beside(path: Path, second: Reward) -> Path:
     return path.with_stem(f"{path.stem}-{second.name}")
 
 
-def with_witness(job: Job, device: str | None, seed: int) -> Job:
-    """A VLM alone tells real failures poorly. So the fitted reward measures the episodes too, in a file of its own."""
-    if not joint_features(job.dataset) or len(job.chosen) < _FEWEST_FOR_A_WITNESS:
+def with_witness(job: Job, device: str | None, seed: int, stored: Path | None = None) -> Job:
+    """A VLM alone tells real failures poorly. So the fitted reward measures the episodes too, in a file of its own.
+
+    Rollouts take the `stored` model of their demonstrations' witness. Those have tested it, so they need no controls.
+    """
+    witness, whole = FittedReward(device, stored), _with_earlier_episodes(job)
+    if not stored and (not joint_features(job.dataset) or len(whole.chosen) < _FEWEST_FOR_A_WITNESS):
         return job
-    witness = FittedReward(device)
-    whole = replace(job, path=beside(job.path, witness), shard=job.selected)
+    path = beside(job.path, witness)
     try:
-        label(witness, [whole], seed)
+        label(witness, [replace(whole, path=path)], seed, check=not stored)
     except TopawrError as error:
         warn(f"The fitted reward cannot serve as a second witness, so fewer flaws are found. {error.cause}")
         return job
-    return replace(job, witness=whole.path.name)
+    return replace(job, witness=path.name)
+
+
+def _with_earlier_episodes(job: Job) -> Job:
+    """All that the label file will hold: those of every shard, and those that earlier runs have labelled."""
+    earlier = read_labels(job.path).by_key if job.path.exists() else {}
+    job = job.covering(earlier.values())
+    indices = sorted({*job.selected, *(index for index, clip in job.clips.items() if clip.key in earlier)})
+    return replace(job, selected=indices, shard=indices)
 
 
 def _hints(scorer: Scorer, jobs: Sequence[Job], check: bool, audit: bool) -> dict[Key, float]:
