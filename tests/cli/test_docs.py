@@ -3,7 +3,9 @@
 import ast
 import re
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import typer
 
@@ -74,7 +76,8 @@ def test_the_architectures_reward_and_check_need_only_their_line_in_a_registry(s
     sources = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.DOTALL)
     for source, names in zip(sources, (reward, check), strict=True):
         exec(source, names)
-    monkeypatch.setitem(rewards._METHODS, "difference", reward["METHOD"])
+    monkeypatch.setitem(sys.modules, "topawr.rewards.difference", SimpleNamespace(**reward))
+    monkeypatch.setitem(rewards._MODULES, "difference", "difference")
     monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, check["check"]))
     result = topawr.relabel(squares, reward="difference")
     assert result.signal.gain["real"] > 0 == result.signal.gain["frozen"]

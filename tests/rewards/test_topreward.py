@@ -70,6 +70,18 @@ def test_signal_check(real, backwards, noise, episodes, verdict):
     assert signal.voc.keys() == {"real", "frozen", "reversed", "cut"}
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tuned_model_that_does_not_know_the_wording_is_not_said_to_need_more_episodes(seed):
+    """Tuning has taken its clock away, and under other words it gains next to nothing."""
+    rng = np.random.default_rng(seed)
+
+    def video(gain, noise):
+        return np.linspace(0, gain + rng.normal(0, noise), 10)
+
+    episodes = [measured(video(0.005, 0.1), frozen=video(0, 0.01), reversed=video(0, 0.1)) for _ in range(12)]
+    assert "the very words that it was tuned on" in check_signal(episodes, "margin").advice
+
+
 def test_the_longest_episode_is_always_a_control():
     lengths = dict(enumerate(np.random.default_rng(0).permutation(50) + 100))
     picks = control_episodes(lengths)

@@ -19,6 +19,7 @@ from topawr.labels.readings import (
     FROZEN,
     FROZEN_PICTURE,
     OTHER_TASK,
+    READINGS,
     REAL,
     REVERSED,
     has_control,
@@ -40,6 +41,8 @@ _LEARNED = 0.4
 _GUESSING = 0.35
 # A reward follows only the arm if a frozen picture takes away less than this share of its gain.
 _PICTURE_SHARE = 0.25
+# A VLM whose margin surely gains fewer nats than this does not react to the task. One that does gains 3 to 10.
+_LEAST_NATS = 0.5
 
 type Verdict = Literal["follows_task", "arm_only", "change_only", "clock", "inconclusive"]
 # For the real video and each control: its last value less its first, by the episode's place.
@@ -84,6 +87,13 @@ _FINDINGS: dict[str, tuple[Verdict, str, str]] = {
         _STRONGER,
     ),
     "flat": ("clock", "The reward is no better than a clock: it is flat.", _STRONGER),
+    "unmoved": (
+        "clock",
+        "The model's answer hardly changes during an episode, so it does not recognise the task from this text. "
+        "More episodes would not help.",
+        "If the model is tuned, give --task the very words that it was tuned on, or tune it on these. Otherwise, "
+        "try a stronger --model, or --reward fitted.",
+    ),
     "unsure": (
         "inconclusive",
         "There are too few episodes to tell whether the reward follows the task.",
@@ -182,7 +192,9 @@ def check_signal(measurements: Sequence[Measurement], progress_from: str, fitted
         finding: tuple[Verdict, str, str] = "inconclusive", meaning, "Label more episodes."
     else:
         span, idle_span = (float(np.mean([np.ptp(x) for x in curves[name].values()])) for name in (REAL, FROZEN))
-        finding = _FINDINGS[_finding(gains, span, idle_span, fitted, confidence(measurements))]
+        name = _finding(gains, span, idle_span, fitted, confidence(measurements))
+        is_unmoved = progress_from in READINGS and _bounds(leads_of(gains)[FROZEN])[1] < _LEAST_NATS
+        finding = _FINDINGS["unmoved" if name in ("unsure", "noise") and is_unmoved else name]
     gain = {name: float(np.mean(list(own.values()))) for name, own in gains.items()}
     vocs = {name: float(np.mean([voc(curve) for curve in own.values()])) for name, own in curves.items()}
     return Signal(finding[0], finding[1], count, gain, vocs, finding[2])
