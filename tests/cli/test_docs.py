@@ -11,6 +11,7 @@ import typer
 
 import topawr
 from docs.tools import reference
+from topawr.assess.flaws.registry import FLAWS
 from topawr.checks import registry as checks
 from topawr.cli import app
 from topawr.rewards import registry as rewards
@@ -71,15 +72,17 @@ def test_the_help_names_every_reward():
     assert set(rewards.reward_names()) <= set(re.findall(r"[\w+]+", flag.help))
 
 
-def test_the_architectures_reward_and_check_need_only_their_line_in_a_registry(squares, monkeypatch):
-    reward, check = {}, {}
+def test_the_architectures_flaw_reward_and_check_need_only_their_line_in_a_registry(squares, monkeypatch):
+    flaw, reward, check = {}, {}, {}
     sources = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.DOTALL)
-    for source, names in zip(sources, (reward, check), strict=True):
+    for source, names in zip(sources, (flaw, reward, check), strict=True):
         exec(source, names)
     monkeypatch.setitem(sys.modules, "topawr.rewards.difference", SimpleNamespace(**reward))
     monkeypatch.setitem(rewards._MODULES, "difference", "difference")
     monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, check["check"]))
+    monkeypatch.setattr("topawr.assess.assessment.FLAWS", (*FLAWS, flaw["OVERTIME"]))
     result = topawr.relabel(squares, reward="difference")
+    assert result.to_pandas().query("weight == 0").frame_index.min() == 40
     assert result.signal.gain["real"] > 0 == result.signal.gain["frozen"]
     assert [each.episode for each in result.findings if each.kind == "brief"] == list(range(14))
     assert "It lasts under 6 s" in topawr.report(result.path, videos=False).path.read_text("utf-8")
