@@ -141,8 +141,8 @@ def _without_overlaps(episodes: list[Episode]) -> list[Episode]:
             if file != episode.data and camera not in episode.video_faults:
                 end = min(start + episode.length / episode.fps, episode.ends.get(camera, np.inf))
                 spans[camera, file].append((start, end - (MAX_LOST_FRAMES + 0.5) / episode.fps, episode.index))
-    for (camera, file), own in spans.items():
-        for (_, end, one), (start, _, other) in pairwise(sorted(own)):
+    for (camera, file), claims in spans.items():
+        for (_, end, one), (start, _, other) in pairwise(sorted(claims)):
             if start < end:
                 cause = f"meta/ gives episodes {one} and {other} the same part of {file}."
                 faults[one][camera] = faults[other][camera] = EpisodeError(cause, "Merge or copy the dataset again.")

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from topawr.data import limits, outcomes
+from topawr.data import limits
 from topawr.data.episode import Episode
+from topawr.data.outcome_words import HEADINGS, parse_outcome
 from topawr.data.video import scan_file
 from topawr.support.console import note
 from topawr.support.errors import EpisodeError, TopawrError, first_line
@@ -20,7 +21,7 @@ _SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v")
 _COLUMNS = {
     "video": ("file", "filename", "file_name", "path", "clip"),
     "task": ("instruction", "text", "description"),
-    "outcome": outcomes.HEADINGS,
+    "outcome": HEADINGS,
 }
 
 
@@ -67,7 +68,7 @@ def _entry(folder: Path, where: str, row: dict[str, str]) -> Entry:
     video = _path(folder, where, row["video"])
     if not video.suffix and not video.exists():
         video = next((video.with_suffix(x) for x in _SUFFIXES if video.with_suffix(x).is_file()), video)
-    return Entry(video, " ".join(row["task"].split()), outcomes.parse_outcome(row["outcome"], where))
+    return Entry(video, " ".join(row["task"].split()), parse_outcome(row["outcome"], where))
 
 
 def _annotated(folder: Path, file: Path) -> list[Entry]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from topawr.data.agreement import odd_ones
 from topawr.data.dataset import Dataset
 from topawr.data.episode import Episode
+from topawr.data.parquet import as_array
 from topawr.data.video import Footage
 from topawr.support.errors import EpisodeError
 
@@ -16,13 +17,14 @@ ACTION, STATE, ENVIRONMENT = "action", "observation.state", "observation.environ
 
 # By LeRobot's feature names. Pictures are (height, width, 3) bytes.
 type Observation = dict[str, NDArray]
+# (frames, size) by feature.
+type Columns = dict[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
 class Demo:
     episode: Episode
-    # (frames, size) by feature.
-    columns: dict[str, NDArray[np.float32]]
+    columns: Columns
     # By camera.
     footage: dict[str, Footage]
 
@@ -31,7 +33,7 @@ class Demo:
         if len(frames) == self.episode.length:
             return self
         columns = {key: column[frames] for key, column in self.columns.items()}
-        footage = {camera: each.only(frames) for camera, each in self.footage.items()}
+        footage = {camera: whole.only(frames) for camera, whole in self.footage.items()}
         return Demo(replace(self.episode, length=len(frames)), columns, footage)
 
 
@@ -42,23 +44,34 @@ def load_demos(
     wanted = list(dict.fromkeys(features))
     cameras = [key for key in wanted if key in dataset.cameras]
     dataset.fetch(file for e in episodes for file in (e.data, *(e.videos[camera][0] for camera in cameras)))
-    demos, reasons = [], {}
-    for episode in episodes:
+    read, reasons = read_alike(episodes, [key for key in wanted if key not in cameras])
+    demos = []
+    for episode in (episode for episode in episodes if episode.index not in reasons):
         try:
-            episode.require_length()
-            columns = read_columns(episode, [key for key in wanted if key not in cameras])
-            demos.append(Demo(episode, columns, {camera: episode.footage(camera) for camera in cameras}))
+            demos.append(Demo(episode, read.get(episode.index, {}), {key: episode.footage(key) for key in cameras}))
         except EpisodeError as error:
             reasons[episode.index] = error.one_line
     reasons |= odd_ones({demo.episode.index: _form(demo) for demo in demos})
-    return [demo for demo in demos if demo.episode.index not in reasons], reasons
+    return [demo for demo in demos if demo.episode.index not in reasons], dict(sorted(reasons.items()))
 
 
 def _form(demo: Demo) -> dict[str, str]:
-    """What changes when a recording is resumed with another camera or robot, or merged with another's."""
-    form = {key: f"{column.shape[1]} values long" for key, column in demo.columns.items()}
-    form |= {camera: f"{footage.size[1]}×{footage.size[0]} pixels" for camera, footage in demo.footage.items()}
+    """What changes when a recording is resumed with another camera, or merged with another's."""
+    form = {camera: f"{footage.size[1]}×{footage.size[0]} pixels" for camera, footage in demo.footage.items()}
     return form | {"rate": f"{demo.episode.recorded_fps():g} frames a second"}
+
+
+def read_alike(episodes: Iterable[Episode], keys: list[str]) -> tuple[dict[int, Columns], dict[int, str]]:
+    """By episode: these features, where they have their usual sizes, or else the reason why not."""
+    read, forms, reasons = {}, {}, {}
+    for episode in episodes if keys else ():
+        try:
+            read[episode.index] = columns = read_columns(episode, keys)
+            forms[episode.index] = {key: f"{column.shape[1]} values long" for key, column in columns.items()}
+        except EpisodeError as error:
+            reasons[episode.index] = error.one_line
+    reasons |= odd_ones(forms)
+    return {index: columns for index, columns in read.items() if index not in reasons}, reasons
 
 
 def feature_names(dataset: Dataset, key: str) -> list[str]:
@@ -71,12 +84,12 @@ def feature_names(dataset: Dataset, key: str) -> list[str]:
     return [str(name) for name in names]
 
 
-def read_columns(episode: Episode, keys: list[str]) -> dict[str, NDArray[np.float32]]:
+def read_columns(episode: Episode, keys: list[str]) -> Columns:
     table = episode.table(keys)
     columns = {}
     for key in keys:
         try:
-            columns[key] = np.array(table[key].to_pylist(), np.float32).reshape(episode.length, -1)
+            columns[key] = np.array(as_array(table[key]), np.float32).reshape(episode.length, -1)
         except (ValueError, TypeError) as error:
             raise EpisodeError(f"Its {key} has missing values.", "Record it again.") from error
         if not np.isfinite(columns[key]).all():

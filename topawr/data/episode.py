@@ -88,6 +88,7 @@ class Episode:
 
     def table(self, columns: Iterable[str]) -> pa.Table:
         """Its rows of the data file."""
+        self.require_length()
         if self.data is None:
             raise EpisodeError("It is a plain video, with no joints or actions.", "Use a LeRobot recording.")
         return pa.concat_tables(parquet.read_rows(self.data, tuple(columns), self._rows(self.data)))

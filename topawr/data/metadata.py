@@ -14,7 +14,7 @@ from typing import Any
 from topawr.data import limits, parquet
 from topawr.data.episode import Episode
 from topawr.data.listing import Listing, Row, list_episodes, list_tasks, parsed
-from topawr.data.outcomes import stated_outcome
+from topawr.data.outcome_words import EPISODE_SUCCESS, outcome_if_any
 from topawr.support.console import warn
 from topawr.support.errors import EpisodeError, TopawrError
 from topawr.support.texts import read_text
@@ -51,7 +51,7 @@ def read_info(folder: Path) -> dict[str, Any]:
     for key, feature in info["features"].items():
         feature["dtype"] = str(feature.get("dtype") or ("video" if "image" in key else "float32")).strip().lower()
     details = [feature.get("info") or feature.get("video_info") or {} for feature in info["features"].values()]
-    rates = [info.get("fps"), *(each.get("video.fps") for each in details)]
+    rates = [info.get("fps"), *(detail.get("video.fps") for detail in details)]
     fps = next((rate for rate in rates if rate is not None), None)
     if fps is None:
         raise KeyError("fps")
@@ -82,29 +82,30 @@ class EpisodeReader:
         files = {index: self._files(index, row) for index, row in rows.items()}
         keys = {camera: f"videos/{camera}/file_index" for camera in cameras}
         numbered = {camera: key for camera, key in keys.items() if any(key in row for row in rows.values())}
-        users = Counter(own[camera] for own in files.values() for camera in cameras)
+        users = Counter(paths[camera] for paths in files.values() for camera in cameras)
         start, filled = 0, dict.fromkeys(users, 0.0)
-        for index, own in files.items():
+        for index, paths in files.items():
             row = rows[index]
-            length = self._length(index, row, own["data"])
+            length = self._length(index, row, paths["data"])
             videos = {}
             for camera in cameras:
-                offset = float(row.get(f"videos/{camera}/from_timestamp", filled[own[camera]]))
+                offset = float(row.get(f"videos/{camera}/from_timestamp", filled[paths[camera]]))
                 if not math.isfinite(offset):
                     raise ValueError(f"episode {index} starts at second {offset}")
-                videos[camera], filled[own[camera]] = (own[camera], offset), offset + length / fps
+                videos[camera], filled[paths[camera]] = (paths[camera], offset), offset + length / fps
             start = int(row.get("dataset_from_index", start))
             if not (0 <= index < 2**31 and 0 <= length < 2**40 and 0 <= start < 2**62):
                 raise ValueError(f"episode {index} has {length} frames from frame {start}")
-            ends = {c: _end(row, c, videos[c][1]) for c in cameras if users[own[c]] > 1}
+            ends = {c: _end(row, c, videos[c][1]) for c in cameras if users[paths[c]] > 1}
             subtasks = next((tuple(map(str, row[key])) for key in _SUBTASK_COLUMNS if row.get(key)), ())
-            task = self._task(index, row, own["data"])
-            episode = Episode(index, task, length, start, fps, own["data"], videos, self._folder, ends, subtasks)
+            task = self._task(index, row, paths["data"])
+            episode = Episode(index, task, length, start, fps, paths["data"], videos, self._folder, ends, subtasks)
             twice = EpisodeError("meta/episodes lists two episodes with its number.", "Merge the datasets again.")
             # A recording that encodes its videos in batches was killed, or a camera came later.
             unfilmed = {camera: _no_video(camera) for camera, key in numbered.items() if key not in row}
             fault = twice if index in listing.conflicting else None
-            yield replace(episode, fault=fault, video_faults=unfilmed, outcome=stated_outcome(row))
+            outcome = outcome_if_any(str(row.get(EPISODE_SUCCESS, "")))
+            yield replace(episode, fault=fault, video_faults=unfilmed, outcome=outcome)
             start += length
 
     def _lost(self, listing: Listing, data_files: set[Path]) -> Iterator[Episode]:
@@ -121,13 +122,15 @@ class EpisodeReader:
             with suppress(EpisodeError):
                 held |= dict.fromkeys(parquet.episode_lengths(limits.inside(self._folder, file)) or (), file)
         for index in (index for index in range(count) if index not in listing.rows):
-            own = self._files(index, {})
-            left = ([held[index]] if index in held else unlisted) if is_v3 else list(filter(Path.is_file, own.values()))
+            paths = self._files(index, {})
+            left = (
+                ([held[index]] if index in held else unlisted) if is_v3 else list(filter(Path.is_file, paths.values()))
+            )
             if listing.damage or left:
                 why = listing.damage[0] if listing.damage else f"{left[0].relative_to(self._folder).as_posix()} is left"
                 fault = EpisodeError(f"meta/ counts it but does not list it, and {why}.", _LOST_REMEDY)
-                videos = {camera: (own[camera], 0.0) for camera in cameras_of(self._info)}
-                yield Episode(index, "", 0, 0, self._info["fps"], own["data"], videos, self._folder, fault=fault)
+                videos = {camera: (paths[camera], 0.0) for camera in cameras_of(self._info)}
+                yield Episode(index, "", 0, 0, self._info["fps"], paths["data"], videos, self._folder, fault=fault)
 
     def _warn_of_changed_tasks(self, episodes: list[Episode]) -> None:
         """People correct a task in one of the two places that hold it."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -79,6 +80,19 @@ def read_rows(path: Path, columns: tuple[str, ...], rows: NDArray[np.int64]) -> 
             yield _group(path, _version(path), columns, group).take(rows[places] - outline.ends[group])
 
 
+def as_array(column: pa.ChunkedArray) -> NDArray | None:
+    """(rows, ...), with at least one more axis. None unless all rows have the same shape."""
+    array, shape = column.combine_chunks(), []
+    array = getattr(array, "storage", array)
+    while pa.types.is_list(array.type) or pa.types.is_large_list(array.type) or pa.types.is_fixed_size_list(array.type):
+        lengths = pc.unique(pc.list_value_length(array)).to_pylist()
+        if len(lengths) != 1 or lengths[0] is None:
+            return None
+        array = array.flatten()
+        shape += lengths
+    return array.to_numpy(zero_copy_only=False).reshape(len(column), *(shape or [1]))
+
+
 def _version(path: Path) -> Version:
     status = path.stat()
     return status.st_ino, status.st_mtime_ns, status.st_size
@@ -102,8 +116,7 @@ def _numbers(file: pq.ParquetFile, name: str, count: int) -> NDArray[np.float64]
     if name in file.schema_arrow.names:
         column = file.read([name])[0]
         with suppress(ValueError, TypeError):
-            values = column.to_pylist() if pa.types.is_nested(column.type) else column.to_numpy()
-            return np.asarray(values, float).reshape(count)
+            return np.asarray(as_array(column), float).reshape(count)
     return None
 
 
