@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
-from topawr.data import hub
 from topawr.data.dataset import Dataset
 from topawr.data.episode import Episode
 from topawr.support.errors import TopawrError, unknown_choice
@@ -46,9 +46,8 @@ def colour_cameras(dataset: Dataset) -> list[str]:
         )
 
     def has_files(camera: str) -> bool:
-        return hub.any_exists(
-            dataset.repo_id, dataset.root, {episode.videos[camera][0] for episode in dataset.episodes}
-        )
+        files = [episode.videos[camera][0] for episode in dataset.episodes]
+        return any(map(Path.is_file, files)) or bool(dataset.existing(files))
 
     return [camera for camera in dataset.cameras if is_colour(camera) and has_files(camera)]
 

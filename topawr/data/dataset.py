@@ -71,6 +71,10 @@ class Dataset:
         """With these episodes' rate and sizes. They may be unlike the others, or downloaded only just now."""
         return replace(self, info=agreement.corrected_info(self.info, episodes))
 
+    def existing(self, files: Iterable[Path]) -> set[Path]:
+        """Those that are here, or can be fetched."""
+        return hub.existing(self.repo_id, self.root, files)
+
     def fetch(self, files: Iterable[Path | None]) -> None:
         hub.fetch(self.repo_id, self.root, (file for file in files if file))
 

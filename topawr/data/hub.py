@@ -1,37 +1,36 @@
-"""Finds a dataset's folder, and fetches from the Hugging Face Hub only the files that are needed."""
+"""Finds a dataset's folder, and fetches from the Hugging Face Hub only the files that are needed.
 
+The Hub's library lists and downloads. It would also replace a file that the user has changed, so it is only ever asked
+for files that are absent.
+"""
+
+import glob
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
-import httpx
 from filelock import FileLock
-from huggingface_hub import HfApi, constants, hf_hub_download
-from huggingface_hub.errors import (
-    HfHubHTTPError,
-    LocalEntryNotFoundError,
-    LocalTokenNotFoundError,
-    OfflineModeIsEnabled,
-)
-from huggingface_hub.utils import HFValidationError, validate_repo_id
+from huggingface_hub import HfApi, constants, get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError
+from huggingface_hub.utils import HFValidationError, disable_progress_bars, validate_repo_id
 
 from topawr.data.limits import inside, snapshot_repository
 from topawr.support.console import note, warn
-from topawr.support.errors import TopawrError, first_line
-from topawr.support.files import replacing, write_json
-from topawr.support.threads import threads
+from topawr.support.errors import TopawrError
+from topawr.support.files import replacing
+from topawr.support.hub import hub_errors
 
 # Marks a folder as our download, and pins its commit. Any other folder is the user's own.
 _COMMIT_FILE = Path(".cache/topawr/commit")
 _ID_FILE = _COMMIT_FILE.with_name("repo-id")
 # Holds a hash of meta/ as it was downloaded.
 _COMPLETE_FILE = _COMMIT_FILE.with_name("meta-complete")
-_UNREACHED = (HfHubHTTPError, LocalEntryNotFoundError, LocalTokenNotFoundError, OfflineModeIsEnabled)
 
 
 def lerobot_home() -> Path:
@@ -44,6 +43,13 @@ def folder_id(folder: Path) -> str:
     return "/".join(folder.resolve().parts[1:][-2:])
 
 
+def is_hub_id(text: str) -> bool:
+    with suppress(HFValidationError):
+        validate_repo_id(text)
+        return text.count("/") == 1
+    return False
+
+
 def locate(
     id_or_folder: str, root: Path | None = None, tables: Sequence[str] = (), update: bool = False
 ) -> tuple[str, Path]:
@@ -51,71 +57,56 @@ def locate(
 
     With `update`, an earlier download moves on to the Hub's latest commit.
     """
-    given = Path(id_or_folder).expanduser()
+    repo_id, given = id_or_folder, Path(id_or_folder).expanduser()
     if root is None and given.is_dir():
-        if not is_download(given):
+        if not _is_download(given):
             return folder_id(given), given
-        id_or_folder, root = (given / _ID_FILE).read_text(errors="replace"), given
-    folder = root.expanduser() if root else lerobot_home() / id_or_folder
-    if root is None or not folder.is_dir():
-        _require_hub_id(id_or_folder)
-    if is_download(folder):
-        if update:
-            _update(id_or_folder, folder)
-    elif not folder.is_dir() or all(path.name == ".cache" for path in folder.iterdir()):
-        stamped = sorted(folder.parent.glob(f"{folder.name}_20*"))  # lerobot-record adds the date to an id
-        hint = f"Did you mean {folder_id(stamped[-1])}? " if stamped else ""
-        with _hub_errors(f"'{id_or_folder}' is not in {folder}, and cannot be fetched from the Hub", hint):
-            commit = str(HfApi().dataset_info(id_or_folder, timeout=30).sha)
-        note(f"Downloading {id_or_folder} to {folder}")
-        with _locked(folder):
-            if not is_download(folder):  # another shard may have been faster
-                _write(folder / _ID_FILE, id_or_folder)
-                _write(folder / _COMMIT_FILE, commit)
-    if is_download(folder) and not (folder / _COMPLETE_FILE).exists():
-        names = _listing(id_or_folder, folder)
+        repo_id, root = (given / _ID_FILE).read_text(errors="replace"), given
+    folder = root.expanduser() if root else lerobot_home() / repo_id
+    if not (is_hub_id(repo_id) or (root and folder.is_dir())):
+        remedy = "Give the folder that holds meta/info.json, or an id like user/dataset."
+        raise TopawrError(f"'{repo_id}' is neither a folder nor a Hub id.", remedy)
+    if not _is_download(folder):
+        if folder.is_dir() and any(path.name != ".cache" for path in folder.iterdir()):
+            return repo_id, folder
+        _begin(repo_id, folder)
+    elif update:
+        _update(repo_id, folder)
+    if not (folder / _COMPLETE_FILE).exists():
+        names = _listing(repo_id, folder)
         patterns = ["scores/*", *(["meta/*"] if "meta/info.json" in names else tables)]
-        fetch(id_or_folder, folder, (folder / name for name in names if any(fnmatch(name, x) for x in patterns)))
+        fetch(repo_id, folder, (folder / name for name in names if any(fnmatch(name, x) for x in patterns)))
         _write(folder / _COMPLETE_FILE, _meta_digest(folder))
-    return id_or_folder, folder
+    return repo_id, folder
 
 
-def is_download(folder: Path) -> bool:
-    return (folder / _COMMIT_FILE).is_file()
-
-
-def any_exists(repo_id: str, folder: Path, files: set[Path]) -> bool:
-    """Here, or for a download, on the Hub."""
-    if any(file.is_file() for file in files):
-        return True
-    return is_download(folder) and bool(_names(folder, files) & _listing(repo_id, folder).keys())
+def existing(repo_id: str, folder: Path, files: Iterable[Path]) -> set[Path]:
+    """Those that are here, or that `fetch` would bring."""
+    files = set(files)
+    return {file for file in files if file.is_file()} | _fetchable(repo_id, folder, files).keys()
 
 
 def fetch(repo_id: str, folder: Path, files: Iterable[Path]) -> None:
     """Download those of `files` that are absent. A user's own folder is never added to."""
-    absent = _names(folder, (file for file in files if not file.exists())) if is_download(folder) else set()
-    missing = sorted(absent & _listing(repo_id, folder).keys()) if absent else []
-    if not missing:
+    if not (names := _fetchable(repo_id, folder, files)):
         return
-    commit = _commit(folder)
-
-    def download(name: str) -> None:
-        if not inside(folder, folder / name).exists():  # another shard may have been faster
-            hf_hub_download(repo_id, name, repo_type="dataset", revision=commit, local_dir=folder)
-
-    note(f"Downloading {len(missing)} files of {repo_id}")
-    with _hub_errors(f"Cannot download '{repo_id}' from the Hub"), _locked(folder), threads(8) as pool:
-        list(pool.map(download, missing))
+    note(f"Downloading {len(names)} files of {repo_id}")
+    with hub_errors(f"Cannot download '{repo_id}' from the Hub"), _locked(folder):
+        # Another shard may have been faster.
+        absent = [glob.escape(name) for file, name in names.items() if not inside(folder, file).exists()]
+        snapshot_download(
+            repo_id, repo_type="dataset", revision=_commit(folder), local_dir=folder, allow_patterns=absent
+        )
 
 
 def require_write_access(repo_id: str) -> None:
-    with _hub_errors(f"Cannot push to the dataset '{repo_id}' on the Hub"):
+    with hub_errors(f"Cannot push to the dataset '{repo_id}' on the Hub"):
         HfApi().auth_check(repo_id, repo_type="dataset", write=True)
 
 
 def upload(repo_id: str, file: Path, path_in_repo: str) -> str:
     """Add one file to the dataset's main branch, leaving its tags alone. Returns the commit's address."""
-    with _hub_errors(f"{file} is saved, but cannot be pushed to '{repo_id}'"):
+    with hub_errors(f"{file} is saved, but cannot be pushed to '{repo_id}'"):
         commit = HfApi().upload_file(
             path_or_fileobj=file, path_in_repo=path_in_repo, repo_id=repo_id, repo_type="dataset"
         )
@@ -124,12 +115,11 @@ def upload(repo_id: str, file: Path, path_in_repo: str) -> str:
 
 def require_new_dataset(repo_id: str, ask: bool = True) -> None:
     """Found out before the work: the id is sound, the user is logged in, and no dataset would be overwritten."""
-    if repo_id.count("/") != 1:
+    if not is_hub_id(repo_id):
         raise TopawrError(f"'{repo_id}' is not a Hub id.", "Give an id like user/dataset_clean.")
-    with _hub_errors(f"Cannot push to the dataset '{repo_id}' on the Hub"):
-        validate_repo_id(repo_id)
-        if not ask:
-            return
+    if not ask:
+        return
+    with hub_errors(f"Cannot push to the dataset '{repo_id}' on the Hub"):
         api = HfApi()
         api.whoami()
         exists = api.repo_exists(repo_id, repo_type="dataset")
@@ -142,17 +132,42 @@ def require_new_dataset(repo_id: str, ask: bool = True) -> None:
 def upload_dataset(repo_id: str, folder: Path) -> str:
     """A new, private dataset, with the tag by which LeRobot finds its format. Returns its address."""
     api = HfApi()
-    with _hub_errors(f"{folder} is saved, but cannot be pushed to '{repo_id}'"):
+    with hub_errors(f"{folder} is saved, but cannot be pushed to '{repo_id}'"):
         address = api.create_repo(repo_id, repo_type="dataset", private=True, exist_ok=True)
         api.upload_folder(repo_id=repo_id, folder_path=folder, repo_type="dataset", ignore_patterns="scores/.*")
         api.create_tag(repo_id, tag="v3.0", repo_type="dataset")
     return str(address)
 
 
+def _is_download(folder: Path) -> bool:
+    return (folder / _COMMIT_FILE).is_file()
+
+
+def _fetchable(repo_id: str, folder: Path, files: Iterable[Path]) -> dict[Path, str]:
+    """Those that are only on the Hub, with their names there."""
+    if not _is_download(folder):
+        return {}
+    absent = {file: file.relative_to(folder).as_posix() for file in files if not file.exists()}
+    listing = _listing(repo_id, folder) if absent else {}
+    return {file: name for file, name in absent.items() if name in listing}
+
+
+def _begin(repo_id: str, folder: Path) -> None:
+    stamped = sorted(folder.parent.glob(f"{folder.name}_20*"))  # lerobot-record adds the date to an id
+    hint = f"Did you mean {folder_id(stamped[-1])}?" if stamped else ""
+    with hub_errors(f"'{repo_id}' is not in {folder}, and cannot be fetched from the Hub", hint):
+        commit = str(HfApi().dataset_info(repo_id, timeout=30).sha)
+    note(f"Downloading {repo_id} to {folder}")
+    with _locked(folder):
+        if not _is_download(folder):  # another shard may have been faster
+            _write(folder / _ID_FILE, repo_id)
+            _write(folder / _COMMIT_FILE, commit)
+
+
 def _update(repo_id: str, folder: Path) -> None:
     """Forget the downloaded files that the Hub has changed. Labels stay, and so does a copy that the user changed."""
     try:
-        with _hub_errors(f"Cannot ask the Hub whether '{repo_id}' has changed"):
+        with hub_errors(f"Cannot ask the Hub whether '{repo_id}' has changed"):
             latest = str(HfApi().dataset_info(repo_id, timeout=10).sha)
     except TopawrError as error:
         note(f"{error.cause} The downloaded copy is used.")
@@ -170,23 +185,25 @@ def _update(repo_id: str, folder: Path) -> None:
         if changed:
             note(f"{repo_id} has changed on the Hub. Updating the download.")
             complete.unlink(missing_ok=True)
-        for name in (name for name in changed if name in before):
+        for name in before.keys() & changed:
             inside(folder, folder / name).unlink(missing_ok=True)
         _write(folder / _COMMIT_FILE, latest)
-    fetch(repo_id, folder, (folder / name for name in after if name.startswith("scores/") and name not in before))
+    fetch(repo_id, folder, (folder / name for name in after.keys() - before.keys() if name.startswith("scores/")))
 
 
 def _listing(repo_id: str, folder: Path, commit: str | None = None) -> dict[str, str]:
     """The repository's files with their hashes, at the pinned commit or another."""
     commit = commit or _commit(folder)
-    path = folder / _COMMIT_FILE.with_name(f"files-{commit}.json")
-    with suppress(OSError, ValueError):  # absent or cut short
-        return json.loads(path.read_bytes())
-    with _hub_errors(f"Cannot list the files of '{repo_id}' on the Hub"):
-        tree = HfApi().list_repo_tree(repo_id, recursive=True, repo_type="dataset", revision=commit)
-        listing = {entry.path: entry.blob_id for entry in tree if hasattr(entry, "blob_id")}
-    write_json(path, listing)
-    return listing
+    with suppress(OSError, ValueError):  # an earlier release kept its own, which must still serve offline
+        return json.loads((folder / _COMMIT_FILE.with_name(f"files-{commit}.json")).read_bytes())
+    cached = partial(get_cached_repo_tree, repo_id, repo_type="dataset", revision=commit, local_dir=folder)
+    try:
+        files = cached()
+    except CachedRepoTreeNotFoundError:
+        with hub_errors(f"Cannot list the files of '{repo_id}' on the Hub"), disable_progress_bars():
+            snapshot_download(repo_id, repo_type="dataset", revision=commit, local_dir=folder, allow_patterns=[])
+            files = cached()
+    return {file.path: file.blob_id for file in files}
 
 
 def _commit(folder: Path) -> str:
@@ -199,15 +216,9 @@ def _commit(folder: Path) -> str:
     return commit
 
 
-def _names(folder: Path, files: Iterable[Path]) -> set[str]:
-    return {file.relative_to(folder).as_posix() for file in files}
-
-
 def _meta_digest(folder: Path) -> str:
-    files = sorted(
-        file for file in folder.glob("meta/**/*" if (folder / "meta").is_dir() else "*.csv") if file.is_file()
-    )
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    paths = folder.glob("meta/**/*" if (folder / "meta").is_dir() else "*.csv")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths) if path.is_file())).hexdigest()
 
 
 def _write(path: Path, text: str) -> None:
@@ -215,36 +226,7 @@ def _write(path: Path, text: str) -> None:
         scratch.write_text(text)
 
 
-def _require_hub_id(text: str) -> None:
-    try:
-        validate_repo_id(text)
-        valid = text.count("/") == 1
-    except HFValidationError:
-        valid = False
-    if not valid:
-        raise TopawrError(
-            f"'{text}' is neither a folder nor a Hub id.",
-            "Give the folder that holds meta/info.json, or an id like user/dataset.",
-        )
-
-
 def _locked(folder: Path) -> FileLock:
     """Shards that start together download once."""
     (folder / _COMMIT_FILE).parent.mkdir(parents=True, exist_ok=True)
     return FileLock(folder / _COMMIT_FILE.with_name("lock"))
-
-
-@contextmanager
-def _hub_errors(what: str, hint: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (*_UNREACHED, httpx.HTTPError) as error:
-        raise TopawrError(
-            f"{what}: {first_line(error)}.",
-            f"{hint}Check the id and the connection. A private dataset, or a push, needs `hf auth login`.",
-        ) from error
-    except RuntimeError as error:  # Xet, the Hub's fast way of transfer, raises no kind of its own
-        remedy = "Check the connection and run again. If it fails again, set HF_HUB_DISABLE_XET=1."
-        raise TopawrError(f"{what}: {first_line(error)}.", remedy) from error
-    except HFValidationError as error:
-        raise TopawrError(f"{what}: {first_line(error)}.", "Give an id like user/dataset.") from error

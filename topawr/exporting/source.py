@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topawr.assess.facts import Facts, read_facts
-from topawr.data import choose, hub
+from topawr.data import choose
 from topawr.data.dataset import PLAIN_VIDEOS, Dataset
 from topawr.data.demos import ACTION, Demo, load_demos
 from topawr.data.episode import Episode
@@ -60,7 +60,7 @@ def _cameras(dataset: Dataset, episodes: Sequence[Episode]) -> list[str]:
     cameras = []
     for camera in dataset.cameras:
         files = [episode.videos[camera][0] for episode in episodes if camera not in episode.video_faults]
-        present = {file for file in set(files) if hub.any_exists(dataset.repo_id, dataset.root, {file})}
+        present = dataset.existing(files)
         if 2 * (count := sum(file in present for file in files)) >= len(episodes):
             cameras.append(camera)
         else:

@@ -1,17 +1,17 @@
-"""Models' files from the Hub. The size is said first, and a transfer that fails is explained."""
+"""Models' files from the Hub. Its library would begin a download that cannot fit, so the size is checked first."""
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-import httpx
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
 
 from topawr.support.console import note
-from topawr.support.errors import TopawrError, first_line
+from topawr.support.errors import TopawrError
+from topawr.support.hub import hub_errors
 
 _WEIGHTS = "model.safetensors"
 
@@ -63,14 +63,6 @@ def _amount(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-@contextmanager
-def _explained(model: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, KeyError, RuntimeError, httpx.HTTPError) as error:
-        # Xet, the Hub's fast way of transfer, raises a plain RuntimeError. Some firewalls block it.
-        xet = " If it fails again, set HF_HUB_DISABLE_XET=1." if isinstance(error, RuntimeError) else ""
-        raise TopawrError(
-            f"Cannot download {model}: {first_line(error)}.",
-            f"Its first use needs a connection. Check that and the free space, and run again.{xet}",
-        ) from error
+def _explained(model: str) -> AbstractContextManager[None]:
+    remedy = "Its first use needs a connection. Check that and the free space, and run again."
+    return hub_errors(f"Cannot download {model}", usual_remedy=remedy)

@@ -2,18 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-import httpx
 from huggingface_hub import HfApi, ModelCardData
 from huggingface_hub.utils import validate_repo_id
 
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
-from topawr.support.errors import TopawrError, first_line
+from topawr.support.errors import TopawrError
 from topawr.support.files import shown
+from topawr.support.hub import hub_errors
 from topawr.training.data import Source
 from topawr.training.recipe import Recipe
 from topawr.training.record import label_settings, used_episodes
@@ -31,7 +29,7 @@ def require_upload(recipe: Recipe) -> None:
     """Before the training: the id is sound, and the user is logged in."""
     if not (repo_id := recipe.policy.get("repo_id")):
         raise TopawrError("policy.push_to_hub=true does not say where to.", "Add --policy.repo_id=user/name.")
-    with _explained(f"Cannot push to '{repo_id}'", "Or leave out policy.push_to_hub."):
+    with hub_errors(f"Cannot push to '{repo_id}'", "Or leave out policy.push_to_hub."):
         validate_repo_id(repo_id)
         HfApi().whoami()
 
@@ -40,7 +38,7 @@ def upload(run: Run, recipe: Recipe, sources: list[Source]) -> str:
     """A new repository is private unless `policy.private` is false. Returns its address."""
     api, options = HfApi(), recipe.policy
     again = f"Then run `topawr train resume={shown(run.output_dir)} policy.push_to_hub=true`."
-    with _explained(f"The policy is saved, but cannot be pushed to '{options['repo_id']}'", again):
+    with hub_errors(f"The policy is saved, but cannot be pushed to '{options['repo_id']}'", again):
         address = api.create_repo(options["repo_id"], private=options.get("private") is not False, exist_ok=True)
         # The pictures are frames of the dataset, which may be private.
         api.upload_folder(repo_id=address.repo_id, folder_path=run.checkpoint, ignore_patterns=["*.png", "README.md"])
@@ -82,12 +80,3 @@ def model_card(run: Run, recipe: Recipe, sources: list[Source]) -> str:
         f"{'' if run.method == 'uniform' else weighted}"
         f"{textwrap.indent('\n'.join(facts), '    ')}\n"  # a code block, in which a task's text stays text
     )
-
-
-@contextmanager
-def _explained(what: str, then: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, RuntimeError, httpx.HTTPError) as error:
-        remedy = f"Check the id and the connection, and log in with `hf auth login`. {then}"
-        raise TopawrError(f"{what}: {first_line(error)}.", remedy) from error
