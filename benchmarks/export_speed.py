@@ -58,7 +58,7 @@ def main(names: str = "so100_ball_v20,cr5_banana_v21,pusht_v30", repeats: int = 
                 shutil.rmtree(out)
         if number == 0:
             print(f"| Seconds | {' | '.join(seconds)} |\n{'|---' * (len(seconds) + 1)}|")
-        print(f"| `{name}` | {' | '.join(f'{median(own):.1f}' for own in seconds.values())} |", flush=True)
+        print(f"| `{name}` | {' | '.join(f'{median(runs):.1f}' for runs in seconds.values())} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 Every episode is played in the simulator and filmed there, so that the three kinds look alike.
 """
 
-import json
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -16,8 +15,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from topawr.data.dataset import open_dataset
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, load_demos
+from topawr.hardware.recorder import Frame, Recorder
 from topawr.sim.truth import TRUTH_FILE, TRUTH_SCHEMA
-from topawr.sim.writer import Frame, Writer
 
 CAMERA = "observation.image"
 # The share of the target that the block covers in a success, and at most in a failure.
@@ -60,17 +59,15 @@ def write_mix(source: Path, folder: Path, each: int, seed: int) -> None:
         key: {"dtype": x["dtype"], "shape": tuple(x["shape"]), "names": x["names"]} for key, x in features.items()
     }
     world, truths = PushTEnv(), []
-    with closing(Writer(f"local/{folder.name}", folder, FPS, features, demos[0].episode.task)) as writer:
+    with closing(Recorder(folder, FPS, "pusht", features)) as recorder:
         for index, kind in enumerate(rng.permutation(np.repeat(list(KINDS), each)).tolist()):
             actions = None
             while actions is None:
                 demo = demos[next(unused)]
                 actions = _attempt(world, demo, kind, rng)
             frames, coverage = _play(world, demo, actions, film=True)
-            writer.add(frames)
+            recorder.add_episode(frames, demo.episode.task)
             truths.append({"episode_index": index, "flaw": kind, "success": kind != "failed", "progress": coverage})
-    info = folder / "meta/info.json"
-    info.write_text(json.dumps(json.loads(info.read_text()) | {"robot_type": "pusht"}))
     pq.write_table(pa.Table.from_pylist(truths, TRUTH_SCHEMA), folder / TRUTH_FILE)
 
 

@@ -151,7 +151,7 @@ def test_a_failure_leaves_nothing_behind(fault, mixed, monkeypatch):
         raise fault
 
     Path("place").mkdir()
-    monkeypatch.setattr("topawr.data.layout.Layout.finish", fail)
+    monkeypatch.setattr("topawr.data.writer.DatasetWriter.save", fail)
     with pytest.raises((TopawrError, KeyboardInterrupt)):
         topawr.export(mixed, out="place/clean")
     assert list(Path("place").iterdir()) == []

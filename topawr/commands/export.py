@@ -102,21 +102,21 @@ def _plan(
     assessment, fps = assess(source.facts, keep), source.dataset.fps
     _tell_of_reward(source, assessment)
     episodes = assessment.episodes
-    pieces = {i: [Piece(source.demos[i], each, spans) for spans in each.pieces] for i, each in episodes.items()}
-    removed = removals({index: each.reasons for index, each in episodes.items()}, fps)
+    pieces = {i: [Piece(source.demos[i], episodes[i], spans) for spans in episodes[i].pieces] for i in episodes}
+    removed = removals({index: episode.reasons for index, episode in episodes.items()}, fps)
     if not any(pieces.values()):
         cause = "\n".join([f"Nothing of {source.dataset.repo_id} would be left.", *removal_lines(removed)])
         raise TopawrError(cause, "Change the marks, or keep more, as with --keep failed,idle.")
     # An episode that cannot be read is no loss if the user has called it bad.
     faults = {i: reason for i, reason in source.faults.items() if not source.facts.marks.get(i, NO_MARK).is_bad}
-    every = [piece for own in pieces.values() for piece in own]
+    every = [piece for parts in pieces.values() for piece in parts]
     result = ExportResult(
         root=folder,
         repo_id=repo_id,
         source=source.dataset.repo_id,
         episodes=_new_episodes(every, [None] * len(every)),
         removed=removed,
-        doubts=removals({index: each.doubts for index, each in episodes.items()}, fps),
+        doubts=removals({index: episode.doubts for index, episode in episodes.items()}, fps),
         skipped=[Skipped(index, reason) for index, reason in sorted(faults.items())],
         frames=sum(len(piece.frames) for piece in every),
         source_frames=sum(demo.episode.length for demo in source.demos.values()),
@@ -124,14 +124,14 @@ def _plan(
         dry_run=True,
         seconds=0,
     )
-    return {index: own for index, own in pieces.items() if own}, result
+    return {index: parts for index, parts in pieces.items() if parts}, result
 
 
 def _tell_of_reward(source: Original, assessment: Assessment) -> None:
     labels, trust = source.facts.labels, assessment.trust
     if labels and labels.progress_from == GIVEN_WEIGHT:
         note("The labels hold weights and no progress, so they remove nothing.")
-    elif trust and not any(each.take.evidence for each in assessment.episodes.values()):
+    elif trust and not any(episode.take.evidence for episode in assessment.episodes.values()):
         warn(f"The reward is not shown to follow the task, so it removes nothing. {trust.signal.summary(False)}")
 
 
@@ -146,14 +146,15 @@ def _write(
     source: Original, label_file: Path | None, pieces: dict[int, list[Piece]], plan: ExportResult
 ) -> ExportResult:
     with writing(plan.root, "Free some space, or give --out a place on another disk."), _whole(plan.root) as scratch:
-        done = write_dataset(scratch, source.dataset, source.columns, pieces)
+        written, faults = write_dataset(scratch, source.dataset, source.table, pieces)
+        kept = [filmed.piece for filmed in written]
         new = replace(open_dataset(str(scratch)), repo_id=plan.repo_id)
-        labels, marks = source.facts.labels, carry_marks(done.pieces, new)
-        has_labels = labels and label_file and carry_labels(labels, label_file, done.pieces, new, marks)
+        labels, marks = source.facts.labels, carry_marks(kept, new)
+        has_labels = labels and label_file and carry_labels(labels, label_file, kept, new, marks)
         result = replace(
             plan,
-            episodes=_new_episodes(done.pieces, done.encoded),
-            skipped=[*plan.skipped, *(Skipped(index, reason) for index, reason in done.faults.items())],
+            episodes=_new_episodes(kept, [filmed.is_encoded for filmed in written]),
+            skipped=[*plan.skipped, *(Skipped(index, reason) for index, reason in faults.items())],
             frames=sum(episode.length for episode in new.episodes),
             labels=label_path(plan.root) if has_labels else None,
             dry_run=False,

@@ -28,6 +28,10 @@ class Demo:
     # By camera.
     footage: dict[str, Footage]
 
+    @property
+    def frame_tasks(self) -> list[str]:
+        return [self.episode.task] * self.episode.length
+
     def only(self, frames: NDArray[np.int64]) -> "Demo":
         """These frames, as if they had followed one another."""
         if len(frames) == self.episode.length:

@@ -80,6 +80,11 @@ def read_rows(path: Path, columns: tuple[str, ...], rows: NDArray[np.int64]) -> 
             yield _group(path, _version(path), columns, group).take(rows[places] - outline.ends[group])
 
 
+def read_whole(path: Path, columns: list[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(columns)
+
+
 def as_array(column: pa.ChunkedArray) -> NDArray | None:
     """(rows, ...), with at least one more axis. None unless all rows have the same shape."""
     array, shape = column.combine_chunks(), []

@@ -1,4 +1,10 @@
-"""The statistics that a LeRobot dataset stores for each episode, and for all of them."""
+"""The statistics that a LeRobot dataset stores, and that a policy is normalised by.
+
+LeRobot's own need torch, and only estimate the quantiles.
+"""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,13 +12,10 @@ from numpy.typing import NDArray
 from topawr.data.video import Footage
 
 type Stats = dict[str, NDArray]
-# How often each colour has each level: (3, 256).
-type Histogram = NDArray[np.float64]
 
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
-# A camera's statistics come from this many frames of each episode, and from about this many pixels a side.
-_FRAMES, _SIDE = 8, 100
-_LEVELS = np.arange(256) / 255
+# A camera's statistics come from this many frames of each episode, and from at most this many pixels a side.
+_FRAMES, _SIDE = 8, 64
 
 
 def column_stats(column: NDArray) -> Stats:
@@ -24,26 +27,20 @@ def column_stats(column: NDArray) -> Stats:
     return stats | {"count": np.array([len(values)])} | dict(zip(_QUANTILES, quantiles, strict=True))
 
 
-def histogram(footage: Footage, frames: NDArray[np.int64]) -> Histogram:
-    """It sums to the number of `frames`, so that histograms can be added."""
-    stamps = footage.stamps[frames]
-    keys = stamps[np.isin(stamps, footage.key_stamps)]
-    choices = keys if len(keys) >= len(stamps) / 4 else stamps  # a key frame decodes by itself
+def camera_stats(footage: Footage) -> Stats:
+    """Of each colour, from 0 to 1, with the shape (3, 1, 1)."""
+    keys = footage.stamps[np.isin(footage.stamps, footage.key_stamps)]
+    choices = keys if len(keys) >= len(footage) / 4 else footage.stamps  # a key frame decodes by itself
     chosen = np.unique(choices[((np.arange(_FRAMES) + 0.5) * len(choices) / _FRAMES).astype(int)])
-    step, counts = max(1, max(footage.size) // _SIDE), np.zeros((3, 256))
-    for picture in footage.decode(chosen.tolist(), small=footage.size):
-        counts += [np.bincount(picture[::step, ::step, colour].ravel(), minlength=256) for colour in range(3)]
-    return counts * len(frames) / counts[0].sum()
+    step = math.ceil(max(footage.size) / _SIDE)
+    pixels = np.stack([picture[::step, ::step] for picture in footage.decode(chosen.tolist(), small=footage.size)])
+    return column_stats(pixels.reshape(-1, 3, 1, 1) / 255) | {"count": np.array([len(footage)])}
 
 
-def camera_stats(counts: Histogram) -> Stats:
-    """Of each colour, from 0 to 1."""
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    mean, seen = shares @ _LEVELS, shares > 0
-    stats = {
-        "min": _LEVELS[seen.argmax(axis=1)],
-        "max": _LEVELS[-1 - seen[:, ::-1].argmax(axis=1)],
-        "mean": mean,
-        "std": np.sqrt((shares * (_LEVELS - mean[:, None]) ** 2).sum(axis=1)),
-    } | {name: _LEVELS[(shares.cumsum(axis=1) >= q).argmax(axis=1)] for name, q in _QUANTILES.items()}
-    return {name: x[:, None, None] for name, x in stats.items()} | {"count": np.array([round(counts[0].sum())])}
+def pooled(parts: Sequence[Stats], lengths: Sequence[int]) -> Stats:
+    """Of several episodes together. Each quantile is only the mean of theirs."""
+    stacked = {name: np.array([part[name] for part in parts], float) for name in parts[0]}
+    stats = {name: np.average(values, axis=0, weights=lengths) for name, values in stacked.items()}
+    variance = np.average(stacked["std"] ** 2 + (stacked["mean"] - stats["mean"]) ** 2, axis=0, weights=lengths)
+    ends = {"min": stacked["min"].min(axis=0), "max": stacked["max"].max(axis=0)}
+    return stats | ends | {"std": np.sqrt(variance), "count": np.array([sum(lengths)])}

@@ -113,15 +113,20 @@ def open_video(path: Path) -> InputContainer:
     return av.open(str(path.absolute()), container_options=_FORMATS, metadata_errors="ignore")
 
 
-def frame_size(path: Path) -> tuple[int, int]:
-    """Height and width, as its frames are shown."""
+def first_frame(path: Path) -> av.VideoFrame:
     with opened_video(path) as container:
         stream = container.streams.video[0]
         limits.require_frame_size(path, stream.height, stream.width)
         stream.codec_context.thread_count = 1
         if (frame := next(container.decode(stream), None)) is None:
             raise EpisodeError(f"{path} holds no frames.", _REMEDY)
-        return (stream.width, stream.height) if round(frame.rotation / 90) % 2 else (stream.height, stream.width)
+        return frame
+
+
+def frame_size(path: Path) -> tuple[int, int]:
+    """Height and width, as its frames are shown."""
+    frame = first_frame(path)
+    return (frame.width, frame.height) if round(frame.rotation / 90) % 2 else (frame.height, frame.width)
 
 
 def scan_file(path: Path) -> Footage:

@@ -31,7 +31,7 @@ def carry_marks(pieces: Sequence[Piece], new: Dataset) -> Marks:
     for piece, episode in zip(pieces, new.episodes, strict=True):
         take = piece.assessed.take
         restored = spans_of(take.mark.restored_frames(take.length, take.fps)[piece.frames])
-        dismissed = tuple(each for each in take.mark.dismissed if each.seconds is None)
+        dismissed = tuple(finding for finding in take.mark.dismissed if finding.seconds is None)
         if (mark := Mark(take.mark.verdict, (), restored, dismissed)) != NO_MARK:
             marks[episode.index] = mark
     if marks:
@@ -92,4 +92,4 @@ def _outcome(piece: Piece) -> float | None:
 
 def _retimed(stretches: Sequence[Sequence[float]], frames: NDArray[np.int64], fps: float) -> list[list[float]]:
     places = [np.flatnonzero((frames >= start * fps) & (frames <= end * fps)) for start, end in stretches]
-    return [[float(own[0] / fps), float(own[-1] / fps)] for own in places if len(own)]
+    return [[float(kept[0] / fps), float(kept[-1] / fps)] for kept in places if len(kept)]

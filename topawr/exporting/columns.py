@@ -13,9 +13,9 @@ from topawr.data import parquet
 from topawr.data.dataset import Dataset
 from topawr.data.demos import feature_names
 from topawr.data.episode import Episode
-from topawr.data.layout import COUNTERS, Column, Features
 from topawr.data.listing import list_tasks
 from topawr.data.outcomes import REWARD, SUCCESS
+from topawr.data.writer import COUNTERS, Column, Features
 from topawr.support.console import note
 from topawr.support.errors import EpisodeError, TopawrError
 
@@ -27,44 +27,37 @@ _ANNOTATIONS = "language_persistent"
 
 
 @dataclass(frozen=True)
-class Columns:
+class Table:
     features: Features
     # By episode index and feature.
-    values: dict[int, dict[str, Column]]
+    columns: dict[int, dict[str, Column]]
     # The source's list of tasks keeps its order, since other columns may point into it.
     tasks: list[str]
-    # By episode index, each frame's.
-    frame_tasks: dict[int, list[str]]
 
 
-def read_all_columns(dataset: Dataset, episodes: Sequence[Episode]) -> tuple[Columns, dict[int, str]]:
+def read_all_columns(dataset: Dataset, episodes: Sequence[Episode]) -> tuple[Table, dict[int, str]]:
     """And why an episode cannot be read. A column is kept if all the episodes have it in one form."""
-    listed: dict[int | None, str] = {}
-    with suppress(ValueError, TopawrError):  # the episodes name their tasks too
-        listed = {number: text.strip() for number, text in list_tasks(dataset.root).items()}
-    values, frame_tasks, reasons = {}, {}, {}
+    read, reasons = {}, {}
     for episode in episodes:
         try:
-            table = episode.table(key for key in parquet.column_names(episode.data) if key not in dataset.cameras)  # type: ignore[arg-type]
+            read[episode.index] = _columns(dataset, episode)
         except EpisodeError as error:
             reasons[episode.index] = error.one_line
-            continue
-        own = {key: _column(table[key], dataset.features.get(key, {}).get("dtype")) for key in table.column_names}
-        frame_tasks[episode.index] = _frame_tasks(episode, own.get("task_index"), listed)
-        values[episode.index] = own
     features = {}
-    for key in dict.fromkeys([*dataset.features, *(key for own in values.values() for key in own)]):
-        if not values or key in COUNTERS or key in dataset.cameras or key.startswith("__index_level"):
-            continue
-        forms = {_form(own.get(key)) for own in values.values()}
+    found = dict.fromkeys(key for columns in read.values() for key in columns)
+    for key in [key for key in dataset.features | found if _is_copied(dataset, key)] if read else []:
+        versions = [columns.get(key) for columns in read.values()]
+        forms = set(map(_form, versions))
         if len(forms) == 1 and None not in forms:
-            features[key] = _feature(dataset, key, next(iter(values.values()))[key])
+            features[key] = _feature(dataset, key, versions[0])
         else:
-            why = "differs between frames or episodes" if any(key in x for x in values.values()) else "is empty"
+            why = "differs between frames or episodes" if key in found else "is empty"
             note(f"The column {key} {why}, so it is left out.")
-    kept = {index: {key: own[key] for key in features} for index, own in values.items()}
-    tasks = list(dict.fromkeys([*listed.values(), *(task for own in frame_tasks.values() for task in own)]))
-    return Columns(features, kept, tasks, frame_tasks), reasons
+    columns = {index: {key: read[index][key] for key in features} for index in read}
+    tasks = []
+    with suppress(ValueError, TopawrError):  # the episodes name their tasks too
+        tasks = list(dict.fromkeys(text.strip() for text in list_tasks(dataset.root).values()))
+    return Table(features, columns, tasks), reasons
 
 
 def take(columns: Mapping[str, Column], frames: NDArray[np.int64], fps: float, is_ending: bool) -> dict[str, Column]:
@@ -92,25 +85,32 @@ def _retimed(annotations: pa.ListArray, frames: NDArray[np.int64], fps: float) -
     return pa.ListArray.from_arrays(pa.array([0, *counts.cumsum()], pa.int32()), moved, annotations.type)
 
 
-def _column(chunks: pa.ChunkedArray, stated: str | None) -> Column | None:
+def _is_copied(dataset: Dataset, key: str) -> bool:
+    """The counters and the cameras are written anew. Pandas leaves its index behind."""
+    return not (key in COUNTERS or key in dataset.cameras or key.startswith("__index_level"))
+
+
+def _columns(dataset: Dataset, episode: Episode) -> dict[str, Column | None]:
+    assert episode.data
+    keys = [key for key in parquet.column_names(episode.data) if _is_copied(dataset, key)]
+    table = episode.table(keys)
+    return {key: _column(table[key], dataset.features.get(key, {}).get("dtype")) for key in keys}
+
+
+def _column(cells: pa.ChunkedArray, stated: str | None) -> Column | None:
     """None unless it holds texts, annotations, or the same count of numbers in every frame."""
-    array, shape = chunks.combine_chunks(), list[int]()
     if stated == "language":
-        return array
-    array = getattr(array, "storage", array)
-    while hasattr(array, "flatten") and not pa.types.is_struct(array.type):
-        lengths = pc.unique(pc.list_value_length(array)).to_pylist()
-        if len(lengths) != 1 or not lengths[0]:
-            return None
-        array, shape = array.flatten(), [*shape, *lengths]
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        return array.cast(pa.string()) if len(array) == len(chunks) else None
-    values = array.to_numpy(zero_copy_only=False)
+        return cells.combine_chunks()
+    values = parquet.as_array(cells)
+    if values is None or not values.size:
+        return None
+    if values.size == len(cells) and any(isinstance(value, str) for value in values.flat):
+        return pa.array(values.ravel(), pa.string())
     if values.dtype.kind not in "biuf":
         return None
     with suppress(TypeError):  # no such type, or one that would lose the values
         values = values.astype(stated or values.dtype, casting="same_kind") if stated != "object" else values
-    return values.reshape(len(chunks), *(shape or [1]))
+    return values
 
 
 def _form(column: Column | None) -> object:
@@ -126,10 +126,3 @@ def _feature(dataset: Dataset, key: str, column: Column) -> dict[str, object]:
     has_names = stated and (column.ndim > 2 or len(feature_names(dataset, key)) == column.shape[1])
     form = {"dtype": column.dtype.name, "shape": list(column.shape[1:])}
     return stated | form | {"names": stated.get("names") if has_names else None}
-
-
-def _frame_tasks(episode: Episode, numbers: Column | None, listed: Mapping[int | None, str]) -> list[str]:
-    """The episode's task, unless its frames have that one and others."""
-    own = [listed.get(number) for number in numbers.ravel().tolist()] if isinstance(numbers, np.ndarray) else []
-    is_sound = len(own) == episode.length and episode.task in own and None not in own
-    return list(map(str, own)) if is_sound else [episode.task] * episode.length

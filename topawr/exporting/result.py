@@ -62,13 +62,13 @@ class ExportResult(Result):
         return "\n".join([*lines, "To write it, leave out --dry-run." if self.dry_run else last])
 
     def _changes(self) -> list[str]:
-        sources = [each.source_episode for each in self.episodes]
+        sources = [new.source_episode for new in self.episodes]
         changed = {
             "Split, since something moved during a cut": {one for one, other in pairwise(sources) if one == other},
-            "Joined across a stop": {each.source_episode for each in self.episodes if len(each.spans) > 1},
-            "Encoded again, at a high quality": {each.source_episode for each in self.episodes if each.encoded},
+            "Joined across a stop": {new.source_episode for new in self.episodes if len(new.spans) > 1},
+            "Encoded again, at a high quality": {new.source_episode for new in self.episodes if new.encoded},
         }
-        return [f"{what}: {in_words(own)}." for what, own in changed.items() if own]
+        return [f"{what}: {in_words(indices)}." for what, indices in changed.items() if indices]
 
 
 def card(result: ExportResult) -> str:

@@ -11,7 +11,7 @@ from topawr.data.demos import ACTION, Demo, load_demos
 from topawr.data.episode import Episode
 from topawr.data.joints import joint_features
 from topawr.data.outcomes import Given
-from topawr.exporting.columns import Columns, read_all_columns
+from topawr.exporting.columns import Table, read_all_columns
 from topawr.labels.match import read_labelled
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
@@ -24,7 +24,7 @@ class Original:
     # By episode index: those that can be read, and why each other one cannot.
     demos: dict[int, Demo]
     faults: dict[int, str]
-    columns: Columns
+    table: Table
     facts: Facts
 
 
@@ -35,7 +35,7 @@ def read_original(
     cameras = _cameras(dataset, episodes)
     loaded, faults = load_demos(dataset, episodes, [*moving, *cameras])
     dataset = dataset.as_recorded_in([demo.episode for demo in loaded])
-    columns, unread = read_all_columns(dataset, [demo.episode for demo in loaded])
+    table, unread = read_all_columns(dataset, [demo.episode for demo in loaded])
     demos, faults = {x.episode.index: x for x in loaded if x.episode.index not in unread}, faults | unread
     if not demos:
         raise choose.nothing_usable(dataset, faults)
@@ -46,7 +46,7 @@ def read_original(
             f"Episodes {choose.as_ranges(unlabelled)} have no labels in {shown(labelled.path)}, or have changed since. "
             "They are not checked for mistakes or failure. Relabel to include them."
         )
-    return Original(dataset, demos, faults, columns, read_facts(dataset, usable, labelled, outcomes).seen_by(cameras))
+    return Original(dataset, demos, faults, table, read_facts(dataset, usable, labelled, outcomes).seen_by(cameras))
 
 
 def _joints(dataset: Dataset) -> list[str]:

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from topawr.data.dataset import SIMULATED_ROBOT
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE
 from topawr.data.so_arm import JOINTS
-from topawr.hardware.recorder import features_of
+from topawr.hardware.recorder import Frame, Recorder, features_of
 from topawr.sim import camera
 from topawr.sim.demonstrator import Demonstrator
 from topawr.sim.keyboard import KeyboardOperator
@@ -21,7 +22,6 @@ from topawr.sim.sensors import Sensors, sensors_for
 from topawr.sim.tasks import Task
 from topawr.sim.truth import TRUTH_FILE, TRUTH_SCHEMA, Referee
 from topawr.sim.world import ENVIRONMENT_NAMES, START_POSE, World
-from topawr.sim.writer import Frame, Writer
 from topawr.support.console import progress_bar
 
 # Who demonstrates in each scene, and within how many degrees of the start pose they begin.
@@ -50,10 +50,10 @@ def record(
     features = features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES})
     if area != "usual":  # LeRobot merges only datasets whose features are equal, and earlier ones have no note
         features[ENVIRONMENT]["info"] = {"area": area}
-    writer = Writer(repo_id, folder, fps, features, task.instruction)
+    recorder = Recorder(folder, fps, SIMULATED_ROBOT, features)
     truths = []
     # An episode is written while the next one is simulated.
-    with closing(writer), ThreadPoolExecutor(1) as background, progress_bar("Recording", len(flaws)) as advance:
+    with closing(recorder), ThreadPoolExecutor(1) as background, progress_bar("Recording", len(flaws)) as advance:
         writing = background.submit(lambda: None)
         for index, flaw in enumerate(flaws):
             rng = np.random.default_rng([seed, index])
@@ -62,7 +62,7 @@ def record(
             sensors.reset(room, nudged=room.random() < _NUDGE_CHANCE)
             frames, truth = _episode(world, sensors, person(world, fps, rng), flaw, fps)
             writing.result()
-            writing = background.submit(writer.add, frames)
+            writing = background.submit(recorder.add_episode, frames, task.instruction)
             truths.append({"episode_index": index, "flaw": flaw} | truth)
             advance(1)
         writing.result()

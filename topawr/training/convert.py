@@ -20,10 +20,10 @@ import numpy as np
 from topawr.data.dataset import Dataset
 from topawr.data.demos import Demo, feature_names
 from topawr.data.images import Pictures
-from topawr.data.layout import Column, Layout, picture_column
+from topawr.data.writer import Column, DatasetWriter, picture_column
 from topawr.support.files import writing
 from topawr.support.workspace import OUTPUTS
-from topawr.training.statistics import statistics
+from topawr.training.statistics import CAMERA_STATS, statistics
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Meta:
 def policy_meta(dataset: Dataset, demos: Sequence[Demo]) -> Meta:
     """Of the features that are loaded, with the sizes that they really have."""
     features = {key: x | {"shape": tuple(x["shape"])} for key, x in _features(dataset, demos[0]).items()}
-    stats = {key: {name: x.numpy() for name, x in own.items()} for key, own in statistics(demos).items()}
+    stats = {key: {name: x.numpy() for name, x in tensors.items()} for key, tensors in statistics(demos).items()}
     return Meta(dataset.fps, features, stats)
 
 
@@ -83,17 +83,21 @@ def private_copy(dataset: Dataset, demos: Sequence[Demo]) -> Path:
 
 
 def _write(folder: Path, dataset: Dataset, demos: Sequence[Demo]) -> None:
-    with Layout(folder, dataset.fps, list(dict.fromkeys(demo.episode.task for demo in demos))) as layout:
-        for demo in demos:
-            episode, columns, starts = demo.episode, dict[str, Column](demo.columns), {}
-            for camera, footage in demo.footage.items():
-                if isinstance(footage, Pictures):
-                    columns[camera] = picture_column(footage, np.arange(episode.length))
-                else:
-                    _link(footage.path, layout.next_video(camera))
-                    starts[camera] = episode.videos[camera][1]
-            layout.add(columns, [episode.task] * episode.length, starts, {})
-    layout.finish(_features(dataset, demos[0]), statistics(demos), {"robot_type": dataset.info.get("robot_type")})
+    features = _features(dataset, demos[0])
+    writer = DatasetWriter(
+        folder, {"robot_type": dataset.info.get("robot_type"), "fps": dataset.fps, "features": features}
+    )
+    for demo in demos:
+        columns, starts = dict[str, Column](demo.columns), {}
+        for camera, footage in demo.footage.items():
+            if isinstance(footage, Pictures):
+                columns[camera] = picture_column(footage)
+            else:
+                _link(footage.path, writer.next_video(camera))
+                starts[camera] = demo.episode.videos[camera][1]
+        stats = CAMERA_STATS | {"count": np.array([demo.episode.length])}
+        writer.add(columns, demo.frame_tasks, dict.fromkeys(demo.footage, stats), starts)
+    writer.save()
 
 
 def _features(dataset: Dataset, demo: Demo) -> dict[str, dict[str, Any]]:

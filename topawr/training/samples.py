@@ -58,7 +58,7 @@ class Samples(torch.utils.data.Dataset):
             if key in self._columns:
                 values = torch.from_numpy(self._columns[key][starts + frames])
             else:
-                images = [self.frames.read(owner, key, own) for owner, own in zip(owners, frames, strict=True)]
+                images = [self.frames.read(owner, key, shown) for owner, shown in zip(owners, frames, strict=True)]
                 values = torch.from_numpy(np.stack(images)).permute(0, 1, 4, 2, 3)
             batch[key] = values if window else values[:, 0]
             if window:

@@ -9,13 +9,15 @@ from lerobot.processor import RelativeActionsProcessorStep
 from numpy.typing import NDArray
 
 from topawr.data.demos import ACTION, STATE, Demo
+from topawr.data.statistics import Stats, column_stats
 from topawr.policies.card import Card
 from topawr.support.errors import TopawrError
 
 type Statistics = dict[str, dict[str, torch.Tensor]]
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "min": (0, 0, 0), "max": (1, 1, 1)}
-_QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+# What every camera gets, as in LeRobot.
+CAMERA_STATS: Stats = {name: np.reshape(values, (3, 1, 1)) for name, values in _IMAGENET.items()}
 # The pairs between which LeRobot's policies scale a number to -1..1.
 _SPANS = (("min", "max"), ("q01", "q99"), ("q10", "q90"))
 # The least scale of a joint that never moved, as a share of the widest in its vector. On an SO arm it is near 1°.
@@ -25,13 +27,11 @@ _FEW_VALUES = 64
 
 
 def statistics(demos: Sequence[Demo], actions: NDArray[np.float32] | None = None) -> Statistics:
-    """Of these episodes alone, with `actions` in place of theirs if given. Cameras get ImageNet's, as in LeRobot."""
+    """Of these episodes alone, with `actions` in place of theirs if given."""
     columns = {key: np.concatenate([demo.columns[key] for demo in demos]) for key in demos[0].columns}
     if actions is not None:
         columns[ACTION] = actions
-    result: dict[str, dict[str, Any]] = {key: _of(values.astype(np.float64)) for key, values in columns.items()}
-    for camera in demos[0].footage:
-        result[camera] = {name: np.reshape(values, (3, 1, 1)) for name, values in _IMAGENET.items()}
+    result = {key: _floored(values) for key, values in columns.items()} | dict.fromkeys(demos[0].footage, CAMERA_STATS)
     return {key: {name: torch.tensor(x, dtype=torch.float32) for name, x in result[key].items()} for key in result}
 
 
@@ -44,10 +44,10 @@ def policy_statistics(
     return statistics(demos, _relative_actions(demos, config, relative) if relative else None)
 
 
-def _of(values: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+def _floored(values: NDArray[np.float32]) -> Stats:
     """No scale is left near 0: LeRobot divides by it, and one encoder step would become an input of millions."""
-    stats = {name: getattr(values, name)(axis=0) for name in ("mean", "std", "min", "max")}
-    stats |= dict(zip(_QUANTILES, np.quantile(values, list(_QUANTILES.values()), axis=0), strict=True))
+    stats = column_stats(values)
+    del stats["count"]
     flickers = np.array([len(np.unique(column)) <= _FEW_VALUES for column in values.T])
 
     def shortfall(scale: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -5,25 +5,22 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from topawr.data.demos import ACTION, Observation
-from topawr.data.hub import folder_id
 from topawr.data.interventions import INTERVENTION, ROUND
 from topawr.data.outcomes import REWARD, SUCCESS
 from topawr.data.so_arm import Pose
-from topawr.hardware.recorder import features_of, open_recording
+from topawr.data.writer import tidy
+from topawr.hardware.recorder import Recorder, features_of
 from topawr.policies.card import Card
 from topawr.support.console import warn
 from topawr.support.errors import first_line
-from topawr.trials.journal import Journal, saved_episodes
+from topawr.trials.journal import saved_episodes
 
 _BACKLOG_BYTES = 1.5e9
 _PER_FRAME = {
-    INTERVENTION: {"dtype": "bool", "shape": (1,), "names": None},
-    ROUND: {"dtype": "int64", "shape": (1,), "names": None},
+    INTERVENTION: {"dtype": "bool", "shape": [1], "names": None},
+    ROUND: {"dtype": "int64", "shape": [1], "names": None},
 }
 
 
@@ -36,12 +33,11 @@ class Rollouts:
         self._card = card
         self._robot_type = robot_type
         self._names = names
-        self._round = np.array([round_index], np.int64)
+        self._round = round_index
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
-        self._dataset: Any = None
+        self._recorder: Recorder | None = None
         self._broken = self._overrun = False
         self._frames, self._episodes = 0, saved_episodes(folder)
-        self._journal = Journal(folder)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -92,37 +88,23 @@ class Rollouts:
                 warn(f"Recording has stopped ({first_line(error)}). The trials go on, and still count.")
                 with suppress(Exception):
                     self._clear()
+                    tidy(self.folder)
             self._jobs.task_done()
 
     def _add(self, observation: Observation, action: Pose, intervening: bool) -> None:
-        if self._dataset is None:
+        if self._recorder is None:
             cameras = {key: (x.shape[0], x.shape[1]) for key, x in observation.items() if x.ndim == 3}
-            vectors = {SUCCESS: ["success"], REWARD: ["reward"], **self._names}
-            features = features_of(cameras, vectors) | _PER_FRAME
-            self._journal.begin()
-            self._dataset = open_recording(
-                folder_id(self.folder), self.folder, round(self._card.fps), self._robot_type, features
-            )
-        outcome = {key: np.zeros(1, np.float32) for key in (SUCCESS, REWARD)}
-        more = {INTERVENTION: np.array([intervening]), ROUND: self._round}
-        # An earlier release began its recordings without them.
-        outcome |= {key: value for key, value in more.items() if key in self._dataset.features}
-        self._dataset.add_frame(observation | outcome | {ACTION: action.astype(np.float32), "task": self._card.task})
+            features = features_of(cameras, {SUCCESS: ["success"], REWARD: ["reward"], **self._names}) | _PER_FRAME
+            self._recorder = Recorder(self.folder, round(self._card.fps), self._robot_type, features)
+        self._recorder.add(
+            {**observation, ACTION: action, SUCCESS: 0, REWARD: 0, INTERVENTION: intervening, ROUND: self._round}
+        )
 
     def _save(self, success: bool, credit: float) -> None:
-        for key, value in ((SUCCESS, success), (REWARD, credit)):
-            self._dataset.writer.episode_buffer[key][-1][:] = value
-        self._dataset.save_episode()
-        # Parquet files are unreadable until they are closed, so a kill would otherwise lose every episode.
-        self._dataset.finalize()
-        self._dataset = None
-        self._journal.commit()
+        assert self._recorder
+        self._recorder.keep(self._card.task, {SUCCESS: success, REWARD: credit})
+        self._recorder.save()
 
     def _clear(self) -> None:
-        dataset, self._dataset = self._dataset, None
-        try:
-            if dataset is not None:
-                dataset.clear_episode_buffer()
-                dataset.finalize()
-        finally:
-            self._journal.roll_back()
+        if self._recorder:
+            self._recorder.discard()

@@ -1,17 +1,15 @@
 """The folder beside a report: episodes as H.264 that any browser plays, and with their curves drawn on them."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from pathlib import Path
 from urllib.parse import quote
 
-import av
 import cv2
 import numpy as np
 
+from topawr.data.filming import Film, with_repeats
 from topawr.data.video import Footage, Frames, scan_file
 from topawr.support.arrays import Array
 from topawr.support.console import progress_bar, warn
@@ -20,6 +18,7 @@ from topawr.support.files import replacing
 from topawr.support.threads import threads
 
 _FPS, _SIDE, _OVERLAY_WIDTH, _PANEL = 15, 480, 640, 130
+_ENCODING = {"crf": "23", "preset": "veryfast", "g": "15", "bf": "0", "threads": "1"}
 _PROGRESS, _WEIGHT, _DIM, _PAPER = (88, 166, 255), (150, 108, 40), (90, 98, 110), (22, 26, 33)
 
 
@@ -76,25 +75,10 @@ def _shown(footage: Footage, fps: float) -> np.ndarray:
 
 
 def _encode(path: Path, footage: Footage, fps: float, paint: Callable[[Frames, int], Frames]) -> None:
-    """Frame n is shown at n / fps, which is how the page finds it."""
-    chosen, tick = _shown(footage, fps), Fraction(1, 6000)
-    with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        options = {"crf": "23", "preset": "veryfast", "g": "15", "bf": "0", "threads": "1"}
-        stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options=options)
-        stream.codec_context.time_base = tick
-        for number, frame in zip(chosen.tolist(), _frames(footage, chosen), strict=True):
-            picture = av.VideoFrame.from_ndarray(paint(frame, number), format="rgb24")
-            if number == 0:
-                stream.width, stream.height = picture.width, picture.height
-            picture.pts, picture.time_base = round(number / fps / tick), tick
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode())
-
-
-def _frames(footage: Footage, chosen: np.ndarray) -> Iterator[Frames]:
-    repeats = Counter(footage.stamps[chosen].tolist())
-    for frame, count in zip(footage.decode(list(repeats)), repeats.values(), strict=True):
-        yield from [frame] * count
+    chosen = _shown(footage, fps)
+    with Film(path, fps, "libx264", _ENCODING) as film:
+        for number, frame in zip(chosen.tolist(), with_repeats(footage.decode, footage.stamps[chosen]), strict=True):
+            film.add(paint(frame, number), number)
 
 
 def fitted(frame: Frames, scale: float | None = None) -> Frames:

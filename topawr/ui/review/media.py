@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 
 from topawr.data.dataset import Dataset
 from topawr.data.episode import Episode
 from topawr.data.images import Pictures
-from topawr.data.video import Footage, Frames, open_video
+from topawr.data.video import Footage, Frames, opened_video
+from topawr.exporting.videos import write_video
 from topawr.support.errors import EpisodeError
 from topawr.support.files import replacing
 from topawr.ui.videos import encode_plain, fitted
@@ -48,8 +48,10 @@ class Videos:
             if not path.exists():
                 footage = _footage(dataset, episode, camera)
                 with replacing(path) as scratch:
-                    if converted or episode.data is None or not _copy(scratch, footage, episode.fps):
+                    if converted or episode.data is None or not _plays_in_browsers(footage):
                         encode_plain(scratch, footage, episode.fps)
+                    else:
+                        write_video(footage, episode.fps, scratch)
         return path
 
 
@@ -58,29 +60,13 @@ def _footage(dataset: Dataset, episode: Episode, camera: str) -> Footage:
     return episode.footage(camera)
 
 
-def _copy(path: Path, footage: Footage, fps: float) -> bool:
-    """Copies the compressed frames, which is some 50 times faster than to encode them. False if they would not play."""
-    first, last = int(footage.stamps[0]), int(footage.stamps[-1])
-    if isinstance(footage, Pictures) or first not in footage.key_stamps:
+def _plays_in_browsers(footage: Footage) -> bool:
+    """Then its frames can mostly be copied, which is some 50 times faster than to encode them."""
+    if isinstance(footage, Pictures):
         return False
-    with suppress(av.FFmpegError), open_video(footage.path) as source:
-        stream = source.streams.video[0]
-        frames = (footage.stamps - first) * float(stream.time_base or 1) * fps
-        is_usual = stream.codec.canonical_name in _BROWSER_CODECS and stream.codec_context.pix_fmt == "yuv420p"
-        if not is_usual or np.abs(frames - np.arange(len(frames))).max() > 0.5:
-            return False
-        with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as target:
-            copy = target.add_stream_from_template(stream, opaque=True)
-            source.seek(first, stream=stream)
-            for packet in source.demux(stream):
-                if packet.pts is None or packet.dts is None or packet.pts < first:
-                    continue
-                if packet.pts > last and (packet.is_keyframe or packet.dts > last):
-                    break
-                packet.pts, packet.dts, packet.stream = packet.pts - first, packet.dts - first, copy
-                target.mux(packet)
-        return path.exists()
-    return False
+    with opened_video(footage.path) as container:
+        stream = container.streams.video[0]
+        return stream.codec.canonical_name in _BROWSER_CODECS and stream.pix_fmt == "yuv420p"
 
 
 class FirstFrames:
