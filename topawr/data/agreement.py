@@ -44,7 +44,7 @@ def corrected_info(info: dict[str, Any], episodes: Sequence[Episode]) -> dict[st
 
 
 def corrected_episodes(episodes: Sequence[Episode], version: str) -> list[Episode]:
-    """With the data file and the length that each really has."""
+    """With the data file, the length, the task and the first `index` that each really has."""
     sharers, lengths_in = Counter(episode.data for episode in episodes), cache(_lengths_in)
     result, shift = [], 0
     for listed in episodes:
@@ -61,7 +61,7 @@ def corrected_episodes(episodes: Sequence[Episode], version: str) -> list[Episod
                 episode = replace(episode, length=found)
         shift += 0 if version == "v3.0" else episode.length - listed.length  # v3.0 states each start
         result.append(episode)
-    return _without_overlaps(result)
+    return _without_overlaps(_as_in_their_rows(result))
 
 
 def odd_ones(forms: Mapping[int, Mapping[str, str]]) -> dict[int, str]:
@@ -131,6 +131,26 @@ def _videos_have(episode: Episode, frames: int) -> bool:
         with suppress(EpisodeError):
             counts.append(frames if file == episode.data else episode.video_length(camera))
     return bool(counts) and all(abs(n - frames) < min(MAX_LOST_FRAMES + 1, abs(n - episode.length)) for n in counts)
+
+
+def _as_in_their_rows(episodes: list[Episode]) -> list[Episode]:
+    """LeRobot takes a frame's task and its `index` from its row, so all that we write must too."""
+    tasks, spans = {}, {}
+    for episode in episodes:
+        if (texts := episode.frame_tasks()) and episode.task not in texts:
+            tasks[episode.index] = texts[0]
+        if (
+            (numbers := episode.counter("index")) is not None
+            and 0 <= numbers[0] < 2**53
+            and set(np.diff(numbers)) == {1}
+        ):
+            spans[episode.index] = int(numbers[0]), int(numbers[-1])
+    if changed := next((episode for episode in episodes if episode.task and episode.index in tasks), None):
+        _overrule(changed.root, f"episode {changed.index} the task '{changed.task}'", f"'{tasks[changed.index]}'")
+    # Some home-made writers count from 0 in every episode.
+    is_shared = any(first <= last for (_, last), (first, _) in pairwise(sorted(spans.values())))
+    starts = {} if is_shared else {index: first for index, (first, _) in spans.items()}
+    return [replace(x, task=tasks.get(x.index, x.task), start=starts.get(x.index, x.start)) for x in episodes]
 
 
 def _without_overlaps(episodes: list[Episode]) -> list[Episode]:

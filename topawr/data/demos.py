@@ -27,10 +27,15 @@ class Demo:
     columns: Columns
     # By camera.
     footage: dict[str, Footage]
+    # Each frame's text. If it is empty, all have the episode's.
+    tasks: Sequence[str] = ()
+
+    def task_at(self, frame: int) -> str:
+        return self.tasks[frame] if self.tasks else self.episode.task
 
     @property
     def frame_tasks(self) -> list[str]:
-        return [self.episode.task] * self.episode.length
+        return [self.task_at(frame) for frame in range(self.episode.length)]
 
     def only(self, frames: NDArray[np.int64]) -> "Demo":
         """These frames, as if they had followed one another."""
@@ -38,7 +43,8 @@ class Demo:
             return self
         columns = {key: column[frames] for key, column in self.columns.items()}
         footage = {camera: whole.only(frames) for camera, whole in self.footage.items()}
-        return Demo(replace(self.episode, length=len(frames)), columns, footage)
+        tasks = [self.task_at(frame) for frame in frames]
+        return Demo(replace(self.episode, length=len(frames)), columns, footage, tasks)
 
 
 def load_demos(
@@ -52,7 +58,8 @@ def load_demos(
     demos = []
     for episode in (episode for episode in episodes if episode.index not in reasons):
         try:
-            demos.append(Demo(episode, read.get(episode.index, {}), {key: episode.footage(key) for key in cameras}))
+            footage = {camera: episode.footage(camera) for camera in cameras}
+            demos.append(Demo(episode, read.get(episode.index, {}), footage, episode.frame_tasks()))
         except EpisodeError as error:
             reasons[episode.index] = error.one_line
     reasons |= odd_ones({demo.episode.index: _form(demo) for demo in demos})

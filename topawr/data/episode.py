@@ -37,6 +37,8 @@ class Episode:
     # The steps and the outcome (see `outcomes`) that the metadata gives it.
     subtasks: tuple[str, ...] = ()
     outcome: float | None = None
+    # The dataset's task texts, by the `task_index` of a frame.
+    task_list: dict[int, str] = field(default_factory=dict, repr=False)
     # Why it cannot be used at all, or not with some camera.
     fault: EpisodeError | None = field(default=None, repr=False)
     video_faults: dict[str, EpisodeError] = field(default_factory=dict, repr=False)
@@ -93,6 +95,18 @@ class Episode:
             raise EpisodeError("It is a plain video, with no joints or actions.", "Use a LeRobot recording.")
         return pa.concat_tables(parquet.read_rows(self.data, tuple(columns), self._rows(self.data)))
 
+    def frame_tasks(self) -> list[str]:
+        """Each frame's text, as LeRobot reads it. Empty if the rows do not give one for every frame."""
+        numbers = self.counter("task_index")
+        texts = [] if numbers is None else [self.task_list.get(number, "") for number in numbers.tolist()]
+        return texts if all(texts) else []
+
+    def counter(self, name: str) -> NDArray[np.float64] | None:
+        """A column such as `index`, if it can be read."""
+        with suppress(EpisodeError):
+            return parquet.counter(self.data, name, self._rows(self.data)) if self.data else None
+        return None
+
     def _video(self, camera: str) -> Path:
         if camera in self.video_faults:
             raise self.video_faults[camera]
@@ -103,9 +117,9 @@ class Episode:
         return scan_between(self._video(camera), start - margin, end - margin).times
 
     def timestamps(self) -> NDArray[np.float64] | None:
-        with suppress(EpisodeError):
-            return parquet.timestamps(self.data, self._rows(self.data)) if self.data else None
-        return None
+        """None unless they are there, and rise."""
+        times = self.counter("timestamp")
+        return times if times is not None and (np.diff(times) > 0).all() else None
 
     def _kept_frames(self) -> NDArray[np.int64] | None:
         """The frame of each row, if rows were deleted, as by a script that trims pauses. LeRobot goes by these."""

@@ -46,7 +46,7 @@ def list_episodes(folder: Path, info: dict[str, Any]) -> Listing:
     return Listing(dict(sorted(rows.items())), conflicting, damage)
 
 
-def list_tasks(folder: Path) -> dict[int | None, str]:
+def list_tasks(folder: Path) -> dict[int, str]:
     """By task index."""
     (rows, damage), file = _lines(folder, "tasks"), folder / "meta/tasks.parquet"
     if damage:
@@ -56,7 +56,7 @@ def list_tasks(folder: Path) -> dict[int | None, str]:
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{file.name} cannot be read ({first_line(error)})") from error
     texts = [row.get("task") or row.get("__index_level_0__") or "" for row in rows]
-    return {row.get("task_index", number): str(texts[number]) for number, row in enumerate(rows)}
+    return {row.get("task_index", number): str(texts[number]).strip() for number, row in enumerate(rows)}
 
 
 def parsed(text: str, name: str, lines_before: int = 0) -> Row:

@@ -5,8 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from string import Formatter
 from typing import Any
@@ -66,6 +64,9 @@ class EpisodeReader:
         self._fetch = fetch
         self._folder = folder
         self._info = info
+        self._task_list: dict[int, str] = {}
+        with suppress(ValueError, TopawrError):  # the episodes may name their tasks too
+            self._task_list = list_tasks(folder)
 
     def episodes(self) -> list[Episode]:
         listing = list_episodes(self._folder, self._info)
@@ -73,7 +74,8 @@ class EpisodeReader:
         lost = list(self._lost(listing, {episode.data for episode in listed if episode.data}))
         for damage in listing.damage:
             warn(f"In {self._folder}, {damage}. The episodes that it lists are left out.")
-        self._warn_of_changed_tasks(listed)
+        texts = set(self._task_list.values())  # if it lacks an episode's text, only that episode's rows can tell
+        self._fetch([episode.data for episode in listed if episode.data and texts and episode.task not in texts])
         return sorted(listed + lost, key=lambda episode: episode.index)
 
     def _listed(self, listing: Listing) -> Iterator[Episode]:
@@ -98,14 +100,24 @@ class EpisodeReader:
                 raise ValueError(f"episode {index} has {length} frames from frame {start}")
             ends = {c: _end(row, c, videos[c][1]) for c in cameras if users[paths[c]] > 1}
             subtasks = next((tuple(map(str, row[key])) for key in _SUBTASK_COLUMNS if row.get(key)), ())
-            task = self._task(index, row, paths["data"])
-            episode = Episode(index, task, length, start, fps, paths["data"], videos, self._folder, ends, subtasks)
             twice = EpisodeError("meta/episodes lists two episodes with its number.", "Merge the datasets again.")
-            # A recording that encodes its videos in batches was killed, or a camera came later.
-            unfilmed = {camera: _no_video(camera) for camera, key in numbered.items() if key not in row}
-            fault = twice if index in listing.conflicting else None
-            outcome = outcome_if_any(str(row.get(EPISODE_SUCCESS, "")))
-            yield replace(episode, fault=fault, video_faults=unfilmed, outcome=outcome)
+            yield Episode(
+                index=index,
+                task=self._task(row),
+                length=length,
+                start=start,
+                fps=fps,
+                data=paths["data"],
+                videos=videos,
+                root=self._folder,
+                ends=ends,
+                subtasks=subtasks,
+                outcome=outcome_if_any(str(row.get(EPISODE_SUCCESS, ""))),
+                task_list=self._task_list,
+                fault=twice if index in listing.conflicting else None,
+                # A recording that encodes its videos in batches was killed, or a camera came later.
+                video_faults={camera: _no_video(camera) for camera, key in numbered.items() if key not in row},
+            )
             start += length
 
     def _lost(self, listing: Listing, data_files: set[Path]) -> Iterator[Episode]:
@@ -123,25 +135,13 @@ class EpisodeReader:
                 held |= dict.fromkeys(parquet.episode_lengths(limits.inside(self._folder, file)) or (), file)
         for index in (index for index in range(count) if index not in listing.rows):
             paths = self._files(index, {})
-            left = (
-                ([held[index]] if index in held else unlisted) if is_v3 else list(filter(Path.is_file, paths.values()))
-            )
+            present = [path for path in paths.values() if path.is_file()]
+            left = ([held[index]] if index in held else unlisted) if is_v3 else present
             if listing.damage or left:
                 why = listing.damage[0] if listing.damage else f"{left[0].relative_to(self._folder).as_posix()} is left"
                 fault = EpisodeError(f"meta/ counts it but does not list it, and {why}.", _LOST_REMEDY)
                 videos = {camera: (paths[camera], 0.0) for camera in cameras_of(self._info)}
                 yield Episode(index, "", 0, 0, self._info["fps"], paths["data"], videos, self._folder, fault=fault)
-
-    def _warn_of_changed_tasks(self, episodes: list[Episode]) -> None:
-        """People correct a task in one of the two places that hold it."""
-        with suppress(ValueError, TopawrError):
-            known = {task.strip() for task in self._tasks.values()}
-            if changed := next((episode for episode in episodes if known and episode.task not in {*known, ""}), None):
-                warn(
-                    f"The episode list in {self._folder / 'meta'} gives episode {changed.index} the task "
-                    f"'{changed.task}', which the task list lacks. topawr goes by the episode list: if you changed "
-                    "the task, change it there too."
-                )
 
     def _files(self, index: int, row: Row) -> dict[str, Path]:
         chunk = index // int(self._info.get("chunks_size") or 1000)
@@ -177,29 +177,19 @@ class EpisodeReader:
             return int(row["length"])
         if "dataset_to_index" in row:
             return int(row["dataset_to_index"]) - int(row["dataset_from_index"])
-        if not self._has(data):
+        self._fetch([data])
+        if not data.is_file():
             raise ValueError(f"episode {index} has no number as its length, and no data file to take it from")
         return len(parquet.episode_rows(limits.inside(self._folder, data), index))
 
-    def _task(self, index: int, row: Row, data: Path) -> str:
+    def _task(self, row: Row) -> str:
         tasks = row.get("tasks") or row.get("task") or [row.get("task_index")]
         # GR00T's datasets list a validity label after the task.
         task = tasks[0] if isinstance(tasks, list) else tasks
-        if task is None and len(self._tasks) == 1:
-            (task,) = self._tasks
-        elif task is None and self._tasks and self._has(data):
-            with suppress(EpisodeError):  # it is then an episode with no task text
-                first = parquet.episode_rows(limits.inside(self._folder, data), index)[:1]
-                task = next((table[0][0].as_py() for table in parquet.read_rows(data, ("task_index",), first)), None)
-        return (task if isinstance(task, str) else self._tasks.get(task, "")).strip()
-
-    def _has(self, data: Path) -> bool:
-        self._fetch([data])
-        return data.is_file()
-
-    @cached_property
-    def _tasks(self) -> dict[int | None, str]:
-        return list_tasks(self._folder)
+        if isinstance(task, str):
+            return task.strip()
+        texts = self._task_list or list_tasks(self._folder)  # raises if it is damaged
+        return next(iter(texts.values())) if task is None and len(texts) == 1 else texts.get(task, "")
 
 
 def _no_video(camera: str) -> EpisodeError:

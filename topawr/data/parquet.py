@@ -16,16 +16,18 @@ from topawr.support.errors import EpisodeError, first_line
 
 type Version = tuple[int, int, int]
 
+COUNTERS = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
+
 
 @dataclass(frozen=True)
 class _Outline:
     names: list[str]
     # The row at which each group begins, and the last one ends.
     ends: NDArray[np.int64]
-    # Each row's episode_index, frame_index and timestamp, if the file has them.
-    owners: NDArray[np.float64] | None
-    frames: NDArray[np.float64] | None
-    times: NDArray[np.float64] | None
+    # Those of LeRobot's counters that the file has, such as frame_index.
+    counters: dict[str, NDArray[np.float64]]
+    # The rows of each episode_index, if the file has that column.
+    episodes: dict[int, NDArray[np.int64]] | None
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -44,28 +46,24 @@ def column_names(path: Path) -> list[str]:
 
 def episode_lengths(path: Path) -> dict[int, int] | None:
     """By the number that its rows carry, if they carry one."""
-    if (owners := _outline(path).owners) is None:
-        return None
-    numbers, counts = np.unique(owners[np.isfinite(owners)], return_counts=True)
-    return {int(number): int(count) for number, count in zip(numbers, counts, strict=True)}
+    episodes = _outline(path).episodes
+    return None if episodes is None else {index: len(rows) for index, rows in episodes.items()}
 
 
 def episode_rows(path: Path, index: int, length: int | None = None) -> NDArray[np.int64]:
     """In its frames' order. A file of one episode, or of just its `length`, is that episode, whatever its number."""
     outline = _outline(path)
-    owners, count = outline.owners, outline.ends[-1]
-    is_whole = owners is None or count == length or (length is None and (owners == owners[:1]).all())
-    rows = np.arange(count) if is_whole else np.flatnonzero(owners == index)
-    if outline.frames is None or len(np.unique(outline.frames[rows])) < len(rows):
-        return rows
-    return rows[np.argsort(outline.frames[rows])]
+    episodes, rows = outline.episodes, np.arange(outline.ends[-1])
+    if episodes is not None and len(rows) != length and (length is not None or len(episodes) > 1):
+        rows = episodes.get(index, rows[:0])
+    frames = counter(path, "frame_index", rows)
+    return rows if frames is None or len(np.unique(frames)) < len(rows) else rows[np.argsort(frames)]
 
 
-def timestamps(path: Path, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
-    """None unless they are there, and rise."""
-    if (times := _outline(path).times) is None or not np.isfinite(times[rows]).all():
-        return None
-    return times[rows] if (np.diff(times[rows]) > 0).all() else None
+def counter(path: Path, name: str, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
+    """None unless each of these rows has a number for it."""
+    values = _outline(path).counters.get(name)
+    return values[rows] if values is not None and np.isfinite(values[rows]).all() else None
 
 
 def read_rows(path: Path, columns: tuple[str, ...], rows: NDArray[np.int64]) -> Iterator[pa.Table]:
@@ -112,17 +110,20 @@ def _outline(path: Path) -> _Outline:
 def _read_outline(path: Path, version: Version) -> _Outline:
     with pq.ParquetFile(path, page_checksum_verification=True) as file:
         ends = np.cumsum([0, *(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))])
-        numbers = (_numbers(file, name, ends[-1]) for name in ("episode_index", "frame_index", "timestamp"))
-        return _Outline(file.schema_arrow.names, ends, *numbers)
+        names, counters = file.schema_arrow.names, {}
+        for name in COUNTERS.keys() & names:
+            column = file.read([name])[0]
+            with suppress(ValueError, TypeError):
+                counters[name] = np.asarray(as_array(column), float).reshape(ends[-1])
+    owners = counters.get("episode_index")
+    return _Outline(names, ends, counters, None if owners is None else _rows_by_owner(owners))
 
 
-def _numbers(file: pq.ParquetFile, name: str, count: int) -> NDArray[np.float64] | None:
-    """Some writers put each number in a list of one."""
-    if name in file.schema_arrow.names:
-        column = file.read([name])[0]
-        with suppress(ValueError, TypeError):
-            return np.asarray(as_array(column), float).reshape(count)
-    return None
+def _rows_by_owner(owners: NDArray[np.float64]) -> dict[int, NDArray[np.int64]]:
+    order = np.argsort(owners, kind="stable")
+    numbers, firsts = np.unique(owners[order], return_index=True)
+    parts = np.split(order, firsts[1:])
+    return {int(number): rows for number, rows in zip(numbers, parts, strict=False) if np.isfinite(number)}
 
 
 @lru_cache(maxsize=2)

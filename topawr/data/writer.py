@@ -19,6 +19,7 @@ from topawr.data import parquet
 from topawr.data.images import Pictures, encoded_pictures
 from topawr.data.listing import Row, list_tasks
 from topawr.data.metadata import TEMPLATES, cameras_of
+from topawr.data.parquet import COUNTERS
 from topawr.data.statistics import Stats, column_stats, pooled
 from topawr.data.video import opened_video
 from topawr.support.files import replacing, write_json
@@ -27,7 +28,6 @@ from topawr.support.files import replacing, write_json
 type Column = NDArray | pa.Array
 type Features = dict[str, dict[str, Any]]
 
-COUNTERS = {"timestamp": "float32"} | dict.fromkeys(("frame_index", "episode_index", "index", "task_index"), "int64")
 # LeRobot's defaults: how many files a folder holds, and the sizes at which it begins a new one.
 _LIMITS = {"chunks_size": 1000, "data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
 _DATA, _VIDEO = TEMPLATES["v3"]["data_path"], TEMPLATES["v3"]["video_path"]

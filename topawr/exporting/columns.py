@@ -13,11 +13,10 @@ from topawr.data import parquet
 from topawr.data.dataset import Dataset
 from topawr.data.demos import feature_names
 from topawr.data.episode import Episode
-from topawr.data.listing import list_tasks
 from topawr.data.outcomes import REWARD, SUCCESS
-from topawr.data.writer import COUNTERS, Column, Features
+from topawr.data.writer import Column, Features
 from topawr.support.console import note
-from topawr.support.errors import EpisodeError, TopawrError
+from topawr.support.errors import EpisodeError
 
 # These may be set in an episode's last frame alone.
 _DONE = "next.done"
@@ -54,9 +53,7 @@ def read_all_columns(dataset: Dataset, episodes: Sequence[Episode]) -> tuple[Tab
             why = "differs between frames or episodes" if key in found else "is empty"
             note(f"The column {key} {why}, so it is left out.")
     columns = {index: {key: read[index][key] for key in features} for index in read}
-    tasks = []
-    with suppress(ValueError, TopawrError):  # the episodes name their tasks too
-        tasks = list(dict.fromkeys(text.strip() for text in list_tasks(dataset.root).values()))
+    tasks = list(dict.fromkeys(episodes[0].task_list.values())) if episodes else []
     return Table(features, columns, tasks), reasons
 
 
@@ -87,7 +84,7 @@ def _retimed(annotations: pa.ListArray, frames: NDArray[np.int64], fps: float) -
 
 def _is_copied(dataset: Dataset, key: str) -> bool:
     """The counters and the cameras are written anew. Pandas leaves its index behind."""
-    return not (key in COUNTERS or key in dataset.cameras or key.startswith("__index_level"))
+    return not (key in parquet.COUNTERS or key in dataset.cameras or key.startswith("__index_level"))
 
 
 def _columns(dataset: Dataset, episode: Episode) -> dict[str, Column | None]:
@@ -108,8 +105,10 @@ def _column(cells: pa.ChunkedArray, stated: str | None) -> Column | None:
         return pa.array(values.ravel(), pa.string())
     if values.dtype.kind not in "biuf":
         return None
-    with suppress(TypeError):  # no such type, or one that would lose the values
-        values = values.astype(stated or values.dtype, casting="same_kind") if stated != "object" else values
+    with suppress(TypeError), np.errstate(over="ignore"):  # no such type, or one of another kind
+        converted = values.astype(stated or values.dtype, casting="same_kind")
+        if converted.dtype.kind in "biuf" and np.allclose(converted, values, rtol=1e-6, equal_nan=True):
+            return converted
     return values
 
 

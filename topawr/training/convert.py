@@ -1,7 +1,7 @@
 """A dataset as LeRobot needs it: a description to build a policy on, and a v3.0 copy for its checkpoints to name.
 
 LeRobot's own converter works in place, can delete the dataset, and refuses v2.0. This one only reads
-the original. The videos are links, so the copy is small.
+the original. Its videos are links wherever LeRobot can read the original's, so the copy is small.
 """
 
 import glob
@@ -20,7 +20,9 @@ import numpy as np
 from topawr.data.dataset import Dataset
 from topawr.data.demos import Demo, feature_names
 from topawr.data.images import Pictures
+from topawr.data.video import Footage, opened_video
 from topawr.data.writer import Column, DatasetWriter, picture_column
+from topawr.exporting.videos import write_video
 from topawr.support.files import writing
 from topawr.support.workspace import OUTPUTS
 from topawr.training.statistics import CAMERA_STATS, statistics
@@ -51,8 +53,9 @@ def lerobot_opens(dataset: Dataset, demo: Demo) -> bool:
             json.loads(file.read_bytes().decode())
         stated = info["features"]
         return (
-            (info["codebase_version"], info["fps"]) == ("v3.0", dataset.fps)
-            and info.keys() >= needed
+            info.keys() >= needed
+            and (info["codebase_version"], info["fps"]) == ("v3.0", dataset.fps)
+            and info["total_episodes"] == len(dataset.episodes)
             and all(feature.keys() >= {"dtype", "shape", "names"} for feature in stated.values())
             and all(stated[key]["shape"] == x["shape"] for key, x in _features(dataset, demo).items())
             and all(stated[camera]["names"][2] in ("channel", "channels") for camera in demo.footage)
@@ -70,6 +73,7 @@ def private_copy(dataset: Dataset, demos: Sequence[Demo]) -> Path:
     digest = hashlib.sha256(str(dataset.root.resolve()).encode())
     for demo in demos:
         digest.update(repr([demo.episode, *demo.columns, *(f.fingerprint for f in demo.footage.values())]).encode())
+        digest.update(repr(demo.frame_tasks).encode())
         digest.update(b"".join(column.tobytes() for column in demo.columns.values()))
     folder = OUTPUTS / "converted" / f"{dataset.root.resolve().name}-{digest.hexdigest()[:12]}"
     if not folder.is_dir():
@@ -92,9 +96,11 @@ def _write(folder: Path, dataset: Dataset, demos: Sequence[Demo]) -> None:
         for camera, footage in demo.footage.items():
             if isinstance(footage, Pictures):
                 columns[camera] = picture_column(footage)
-            else:
+            elif _is_on_time(footage, start := demo.episode.videos[camera][1], dataset.fps):
                 _link(footage.path, writer.next_video(camera))
-                starts[camera] = demo.episode.videos[camera][1]
+                starts[camera] = start
+            else:
+                write_video(footage, dataset.fps, writer.next_video(camera))
         stats = CAMERA_STATS | {"count": np.array([demo.episode.length])}
         writer.add(columns, demo.frame_tasks, dict.fromkeys(demo.footage, stats), starts)
     writer.save()
@@ -110,6 +116,13 @@ def _features(dataset: Dataset, demo: Demo) -> dict[str, dict[str, Any]]:
         layout = {"shape": list(footage.read([0])[0].shape), "names": ["height", "width", "channels"]}
         features[camera] = dataset.features[camera] | layout
     return features
+
+
+def _is_on_time(footage: Footage, start: float, fps: float) -> bool:
+    """Whether LeRobot finds each frame, which it looks for within 0.1 ms of its time."""
+    with opened_video(footage.path) as container:
+        times = footage.stamps * float(container.streams.video[0].time_base or 1)
+    return np.allclose(times, start + np.arange(len(footage)) / fps, rtol=0, atol=1e-4)
 
 
 def _link(source: Path, target: Path) -> None:

@@ -63,7 +63,8 @@ class Samples(torch.utils.data.Dataset):
             batch[key] = values if window else values[:, 0]
             if window:
                 batch[f"{key}_is_pad"] = torch.from_numpy(frames != wanted)
-        return batch | {"task": [self._demos[owner].episode.task for owner in owners]}
+        places = zip(owners, rows - self._starts[owners], strict=True)
+        return batch | {"task": [self._demos[owner].task_at(frame) for owner, frame in places]}
 
     def _reached(self, rows: NDArray[np.int64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
         ahead = self._unskipped.take(np.searchsorted(self._unskipped, rows) + offsets, mode="clip")
