@@ -11,7 +11,8 @@ from topawr.data.dataset import Dataset
 from topawr.data.demos import read_alike
 from topawr.data.episode import Episode
 from topawr.data.joints import Series, all_values, joint_features, named_series, range_of
-from topawr.data.so_arm import GRIPPER, JOINTS
+from topawr.data.so_arm import JOINTS
+from topawr.data.turns import unwound
 
 _COMMANDS = re.compile(r"actions?(\..+)?")
 _GRIPPER = re.compile(r"grip|jaw|claw", re.IGNORECASE)
@@ -34,6 +35,8 @@ class Joint:
     # Whether the commands were speeds. They are then summed, so that only their changes mean anything.
     is_by_speed: bool
     is_gripper: bool
+    # Whether it is stored across the end of a turn, as from 179° to −179°. Here its numbers go on instead.
+    is_wrapped: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
     """An episode whose numbers cannot be read, or are more or fewer than usual, is in no series."""
     measured = joint_features(dataset)
     asked = [key for key in dataset.features if _COMMANDS.fullmatch(key) and key not in measured]
-    positions, commands = (named_series(dataset, read_alike(episodes, keys)[0]) for keys in (measured, asked))
+    stored, stored_commands = (named_series(dataset, read_alike(episodes, keys)[0]) for keys in (measured, asked))
+    positions, commands = _unwound(stored), _unwound(stored_commands)
     if not (positions := {name: series for name, series in positions.items() if not _RATES.search(name)}):
         return Arm()
     ranges = {name: range_of(series) for name, series in positions.items()}
@@ -69,7 +73,8 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
         grips = is_gripper(name, place, positions)
         # A gripper often has units of its own.
         size = ranges[name] if grips and _is_used(series, widest) else max(ranges[name], floor)
-        joints.append(Joint(name, series, size, told, is_by_speed, grips))
+        is_wrapped = series is not stored[name] or commands.get(key) is not stored_commands.get(key)
+        joints.append(Joint(name, series, size, told, is_by_speed, grips, is_wrapped))
     grippers = {name: told for name, told in commands.items() if _GRIPPER.search(name) and not _RATES.search(name)}
     grippers = grippers or {joint.name: joint.commands or joint.positions for joint in joints if joint.is_gripper}
     openings = {name: _openings(series) for name, series in grippers.items() if _is_used(series, widest)}
@@ -80,10 +85,21 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
 
 
 def is_gripper(name: str, place: int, names: Collection[str]) -> bool:
-    """By its name, or by its place in an SO arm or a pair of them whose joints are only numbered."""
-    is_numbered = all(re.fullmatch(r"(motor|servo)\W?_?\d+.*|.*\[\d+\]", other, re.IGNORECASE) for other in names)
-    is_so = is_numbered and len(names) in (len(JOINTS), 2 * len(JOINTS))
-    return bool(_GRIPPER.search(name)) or (is_so and place % len(JOINTS) == GRIPPER)
+    return bool(_GRIPPER.search(name)) or _so_name(place, names) == "gripper"
+
+
+def _so_name(place: int, names: Collection[str]) -> str | None:
+    """Of the joint at this place, in an SO arm or a pair of them whose joints are only numbered."""
+    is_numbered = all(re.fullmatch(r"(motor|servo)\W?_?\d+.*|.*\[\d+\]", name, re.IGNORECASE) for name in names)
+    return JOINTS[place % len(JOINTS)] if is_numbered and len(names) in (len(JOINTS), 2 * len(JOINTS)) else None
+
+
+def _unwound(stored: dict[str, Series]) -> dict[str, Series]:
+    result = dict(stored)
+    for place, (name, series) in enumerate(stored.items()):
+        if not (is_gripper(name, place, stored) or _RATES.search(name)):
+            result[name] = unwound(series, is_roll="roll" in (_so_name(place, stored) or name.lower()))
+    return result
 
 
 def _is_used(series: Series, widest: float) -> bool:
