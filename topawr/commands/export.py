@@ -16,7 +16,8 @@ from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.exporting.carry import carry_labels, carry_marks
 from topawr.exporting.pieces import Piece
-from topawr.exporting.result import ExportResult, NewEpisode, card
+from topawr.exporting.push import push_dataset, require_room
+from topawr.exporting.result import ExportResult, NewEpisode, card, card_title
 from topawr.exporting.source import Original, read_original
 from topawr.exporting.writer import write_dataset
 from topawr.labels.file import find_labels, label_path, slug
@@ -62,20 +63,24 @@ def export_profile(
     chosen = choose_episodes(dataset, profile.episodes)
     wanted = Path(out).expanduser() if out else workspace.OUTPUTS / "datasets" / f"{slug(dataset)}-clean"
     with claimed(wanted, bool(out), "--out") as folder:
-        _require_place(folder, dataset)
-        if push is not None:
-            hub.require_new_dataset(push, ask=not dry_run)
+        _require_place(folder, dataset, push)
+        if push and not dry_run:
+            require_room(push, card_title(push, dataset.repo_id))
         label_file = find_labels(dataset, labels)
         note(f"Labels: {shown(label_file)}" if label_file else "There are no labels, so only marks and idling count.")
         source = read_original(dataset, chosen, label_file, profile.outcomes)
         pieces, result = _plan(source, kept, folder, push or hub.folder_id(folder))
-        if not dry_run:
-            note(
-                f"Keeping {result.frames / result.source_frames:.0%} of the frames, in {len(result.episodes)} episodes."
-            )
+        if not (is_written := push and _card_in(folder) == card(result)):
+            require_empty(folder, "--out")
+        if dry_run:
+            return replace(result, seconds=time.monotonic() - started)
+        if is_written:
+            note(f"{shown(folder)} already holds this export, so it is only pushed.")
+            result = replace(result, dry_run=False, labels=label_path(folder) if label_path(folder).is_file() else None)
+        else:
+            note(f"Keeping {result.frames / result.source_frames:.0%} of the frames.")
             result = _write(source, label_file, pieces, result)
-    pushed = hub.upload_dataset(push, folder) if push and not dry_run else None
-    return replace(result, pushed=pushed, seconds=time.monotonic() - started)
+    return replace(result, pushed=push_dataset(push, folder) if push else None, seconds=time.monotonic() - started)
 
 
 def _reasons(keep: str | Iterable[str]) -> list[str]:
@@ -86,12 +91,20 @@ def _reasons(keep: str | Iterable[str]) -> list[str]:
     return list(OPTIONAL) if "all" in words else words
 
 
-def _require_place(folder: Path, dataset: Dataset) -> None:
+def _card_in(folder: Path) -> str:
+    file = folder / "README.md"
+    return file.read_text("utf-8", errors="replace") if file.is_file() else ""
+
+
+def _require_place(folder: Path, dataset: Dataset, push: str | None) -> None:
+    if push is not None and not hub.is_hub_id(push):
+        raise TopawrError(f"'{push}' is not a Hub id.", "Give an id like user/dataset_clean.")
     if folder.resolve().is_relative_to(dataset.root.resolve()):
         raise TopawrError(
             f"{folder} is in the dataset's own folder.", "The source is never changed: give another --out."
         )
-    require_empty(folder, "--out")
+    if not (push and card_title(push, dataset.repo_id) in _card_in(folder)):  # its push may have been interrupted
+        require_empty(folder, "--out")
     if folder.resolve() == Path.cwd().resolve():
         raise TopawrError("--out is the working directory.", "Give a new folder, such as --out clean.")
 

@@ -113,32 +113,6 @@ def upload(repo_id: str, file: Path, path_in_repo: str) -> str:
     return commit.commit_url
 
 
-def require_new_dataset(repo_id: str, ask: bool = True) -> None:
-    """Found out before the work: the id is sound, the user is logged in, and no dataset would be overwritten."""
-    if not is_hub_id(repo_id):
-        raise TopawrError(f"'{repo_id}' is not a Hub id.", "Give an id like user/dataset_clean.")
-    if not ask:
-        return
-    with hub_errors(f"Cannot push to the dataset '{repo_id}' on the Hub"):
-        api = HfApi()
-        api.whoami()
-        exists = api.repo_exists(repo_id, repo_type="dataset")
-        if exists and "meta/info.json" in api.list_repo_files(repo_id, repo_type="dataset"):
-            raise TopawrError(
-                f"The Hub already has a dataset '{repo_id}'.", "Nothing is ever overwritten: use a new id."
-            )
-
-
-def upload_dataset(repo_id: str, folder: Path) -> str:
-    """A new, private dataset, with the tag by which LeRobot finds its format. Returns its address."""
-    api = HfApi()
-    with hub_errors(f"{folder} is saved, but cannot be pushed to '{repo_id}'"):
-        address = api.create_repo(repo_id, repo_type="dataset", private=True, exist_ok=True)
-        api.upload_folder(repo_id=repo_id, folder_path=folder, repo_type="dataset", ignore_patterns="scores/.*")
-        api.create_tag(repo_id, tag="v3.0", repo_type="dataset")
-    return str(address)
-
-
 def _is_download(folder: Path) -> bool:
     return (folder / _COMMIT_FILE).is_file()
 

@@ -20,7 +20,7 @@ class NewEpisode:
     source_frames: tuple[int, int]
     spans: Spans
     length: int
-    # Whether a video had to be encoded again. If not, its pictures are exactly the source's. None in a dry run.
+    # Whether any frame had to be encoded again. If not, its pictures are exactly the source's. None if not written now.
     encoded: bool | None
 
 
@@ -66,9 +66,15 @@ class ExportResult(Result):
         changed = {
             "Split, since something moved during a cut": {one for one, other in pairwise(sources) if one == other},
             "Joined across a stop": {new.source_episode for new in self.episodes if len(new.spans) > 1},
-            "Encoded again, at a high quality": {new.source_episode for new in self.episodes if new.encoded},
+            "Encoded again where needed, at a high quality": {
+                new.source_episode for new in self.episodes if new.encoded
+            },
         }
         return [f"{what}: {in_words(indices)}." for what, indices in changed.items() if indices]
+
+
+def card_title(repo_id: str, source: str) -> str:
+    return f"`{repo_id}` was made by `topawr export` from `{source}`."
 
 
 def card(result: ExportResult) -> str:
@@ -81,7 +87,7 @@ def card(result: ExportResult) -> str:
     return "\n".join(
         [
             f"---\n{heading}\n---\n",
-            f"Made by `topawr export` from `{result.source}`. Episodes in this list have their numbers there.\n",
+            f"{card_title(result.repo_id, result.source)} Episodes in this list have their numbers there.\n",
             *(f"- {line.strip()}" for line in removal_lines(result.removed) or ["Nothing was removed."]),
             "\n| Episode | Source episode | Source frames |\n|---|---|---|",
             *rows,

@@ -11,7 +11,7 @@ from huggingface_hub.utils import validate_repo_id
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
-from topawr.support.hub import hub_errors
+from topawr.support.hub import hub_errors, require_private, upload_folder
 from topawr.training.data import Source
 from topawr.training.recipe import Recipe
 from topawr.training.record import label_settings, used_episodes
@@ -26,25 +26,27 @@ _BY_PROGRESS = "A frame counted for more if the actions after it made more progr
 
 
 def require_upload(recipe: Recipe) -> None:
-    """Before the training: the id is sound, and the user is logged in."""
+    """Before the training: the id is sound, the user is logged in, and a private push would be private."""
     if not (repo_id := recipe.policy.get("repo_id")):
         raise TopawrError("policy.push_to_hub=true does not say where to.", "Add --policy.repo_id=user/name.")
     with hub_errors(f"Cannot push to '{repo_id}'", "Or leave out policy.push_to_hub."):
         validate_repo_id(repo_id)
-        HfApi().whoami()
+        user = HfApi().whoami()["name"]
+        if _is_private(recipe):
+            require_private(repo_id if "/" in repo_id else f"{user}/{repo_id}", "model")
 
 
 def upload(run: Run, recipe: Recipe, sources: list[Source]) -> str:
-    """A new repository is private unless `policy.private` is false. Returns its address."""
-    api, options = HfApi(), recipe.policy
+    """Returns the repository's address."""
+    repo_id, card = recipe.policy["repo_id"], model_card(run, recipe, sources)
     again = f"Then run `topawr train resume={shown(run.output_dir)} policy.push_to_hub=true`."
-    with hub_errors(f"The policy is saved, but cannot be pushed to '{options['repo_id']}'", again):
-        address = api.create_repo(options["repo_id"], private=options.get("private") is not False, exist_ok=True)
+    with hub_errors(f"The policy is saved, but cannot be pushed to '{repo_id}'", again):
         # The pictures are frames of the dataset, which may be private.
-        api.upload_folder(repo_id=address.repo_id, folder_path=run.checkpoint, ignore_patterns=["*.png", "README.md"])
-        card = model_card(run, recipe, sources).encode()
-        api.upload_file(repo_id=address.repo_id, path_or_fileobj=card, path_in_repo="README.md")
-    return str(address)
+        return upload_folder(repo_id, "model", run.checkpoint, card, _is_private(recipe), leave_out=["*.png"])
+
+
+def _is_private(recipe: Recipe) -> bool:
+    return recipe.policy.get("private") is not False
 
 
 def model_card(run: Run, recipe: Recipe, sources: list[Source]) -> str:
