@@ -65,7 +65,7 @@ def _edit_json(file, rng):
     while isinstance(child := parent[key], dict | list) and child and rng.random() < 0.8:
         parent, key = child, _pick(child if isinstance(child, dict) else range(len(child)), rng)
     parent[key] = _pick(_ODD_VALUES, rng)
-    file.write_text("".join(json.dumps(each) + "\n" for each in whole))
+    file.write_text("".join(json.dumps(item) + "\n" for item in whole))
 
 
 def _edit_column(file, rng):
@@ -90,5 +90,5 @@ def damages(folder, *patterns):
         return strategies.builds(Damage, strategies.just(name), strategies.sampled_from(kinds), seeds)
 
     seeds = strategies.integers(0, 2**32)
-    groups = [[file.relative_to(folder).as_posix() for file in sorted(folder.glob(each))] for each in patterns]
+    groups = [[file.relative_to(folder).as_posix() for file in sorted(folder.glob(item))] for item in patterns]
     return strategies.one_of(strategies.sampled_from(names) for names in groups if names).flatmap(of_file)

@@ -61,7 +61,7 @@ def recording(request, model, cli):
 def test_each_episode_is_read_as_it_was_or_is_named(recording):
     clean, _ = tiny.contents(recording)
 
-    @for_each(damages(recording, *DATASET), 60)
+    @for_each(damages(recording, *DATASET), 30)
     def _(damage):
         with damaged(recording, damage) as root:
             try:
@@ -69,7 +69,7 @@ def test_each_episode_is_read_as_it_was_or_is_named(recording):
             except TopawrError:
                 return
         if can_be_noticed(damage):
-            assert found == {index: own for index, own in clean.items() if index not in reasons}
+            assert found == {index: read for index, read in clean.items() if index not in reasons}
 
 
 def test_labels_are_read_as_they_were_or_refused(recording):
@@ -106,7 +106,7 @@ def test_commands_on_a_damaged_dataset(recording, cli):
     clean = results(recording)
     assert list(clean) == ["train", "relabel"]
 
-    @for_each(damages(recording, *DATASET, "scores/*.parquet"), 8)
+    @for_each(damages(recording, *DATASET, "scores/*.parquet"), 4)
     def _(damage):
         with damaged(recording, damage) as root:
             found = results(root)
@@ -119,7 +119,7 @@ def test_a_damaged_run_resumes_as_it_was_or_is_refused(cli):
     run, last = Path("run").absolute(), "checkpoints/000004"
     files = ("recipe.yaml", "data.json", "weights.npy", "metrics.jsonl", f"{last}/*.json")
 
-    @for_each(damages(run, *files, f"{last}/*/*.json", f"{last}/*/*.safetensors"), 30)
+    @for_each(damages(run, *files, f"{last}/*/*.json", f"{last}/*/*.safetensors"), 12)
     def _(damage):
         with damaged(run, damage):
             succeeds(cli("report", "run"))

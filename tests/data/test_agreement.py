@@ -15,11 +15,11 @@ from benchmarks.footage import moving_picture, write_video
 from tests import tiny
 from tests.tiny import CAMERA, contents
 from topawr.data.dataset import open_dataset
-from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names, load_demos
 from topawr.data.joints import read_all_joints
 from topawr.support.errors import TopawrError
 from topawr.training import policy as policies
-from topawr.training.convert import policy_meta
+from topawr.training.convert import policy_meta, private_copy
 from topawr.training.data import gather
 from topawr.training.recipe import DatasetOptions
 
@@ -30,6 +30,14 @@ FROM, TO = (f"videos/{CAMERA}/{end}_timestamp" for end in ("from", "to"))
 @pytest.fixture(scope="module")
 def clean():
     return contents(tiny.SQUARES)[0]
+
+
+@pytest.fixture(scope="module")
+def learned(made_once):
+    """From the clean recording."""
+    results = []
+    made_once("run", lambda _: results.append(tiny.learned(tiny.train(tiny.SQUARES))))
+    return results[0]
 
 
 @pytest.fixture
@@ -63,7 +71,7 @@ def files_of(root, index):
 
 def assert_only_named(root, clean, names, message):
     found, reasons = contents(root)
-    assert found == {index: own for index, own in clean.items() if index not in names}
+    assert found == {index: read for index, read in clean.items() if index not in names}
     assert {index: message in reason for index, reason in reasons.items()} == dict.fromkeys(names, True), reasons
 
 
@@ -98,7 +106,7 @@ def test_the_checkpoint_has_the_videos_size_and_names_a_copy_that_agrees(v3, cap
 
 
 @pytest.mark.parametrize("is_listed", [True, False], ids=["its list was begun", "its list was still in memory"])
-def test_a_resumed_recording_that_was_killed_costs_only_its_own_episodes(is_listed, v3, clean, model, cli):
+def test_a_resumed_recording_that_was_killed_costs_only_its_own_episodes(is_listed, v3, clean, learned, model, cli):
     recording = LeRobotDataset.resume("me/squares", root=v3, video_backend="pyav")
     for picture in moving_picture(12, 64, 64):
         joints = {key: np.zeros(size, np.float32) for key, size in {STATE: 6, ACTION: 6, ENVIRONMENT: 2}.items()}
@@ -112,10 +120,7 @@ def test_a_resumed_recording_that_was_killed_costs_only_its_own_episodes(is_list
     unfinished = f"{'meta/episodes' if is_listed else 'data'}/chunk-000/file-001.parquet"
     assert_only_named(killed, clean, [8], unfinished)
     result = tiny.train(killed)
-    assert ([skip.episode for skip in result.skipped], tiny.learned(result)) == (
-        [8],
-        tiny.learned(tiny.train(tiny.SQUARES)),
-    )
+    assert ([skip.episode for skip in result.skipped], tiny.learned(result)) == ([8], learned)
     done = cli("relabel", "--repo-id", killed, "--no-check")
     assert (done.exit_code, unfinished in done.stdout) == (3, True)
     assert topawr.report(killed, videos=False).sections == ["labels"]
@@ -133,8 +138,8 @@ def test_a_list_that_is_cut_short_names_what_it_lost(v2):
 
 def test_an_episode_that_was_deleted_whole_is_not_missed(v2):
     before, file = contents(v2)[0], v2 / "meta/episodes.jsonl"
-    for own in files_of(v2, 3):
-        own.unlink()
+    for path in files_of(v2, 3):
+        path.unlink()
     file.write_text("".join(line for n, line in enumerate(file.read_text().splitlines(keepends=True)) if n != 3))
     del before[3]
     assert contents(v2) == (before, {})
@@ -146,18 +151,17 @@ def test_what_lerobots_own_tools_delete_and_merge_is_whole(v3, clean, capsys):
     assert contents("merged") == ({n: clean[n % 8] for n in range(16)}, {})
     delete_episodes(merged, [0, 3, 15], output_dir="fewer", repo_id="me/fewer")  # which encodes the videos again
     found, reasons = contents("fewer")
-    assert ([own[1] for own in found.values()], reasons) == ([clean[n % 8][1] for n in (1, 2, *range(4, 15))], {})
+    assert ([read[1] for read in found.values()], reasons) == ([clean[n % 8][1] for n in (1, 2, *range(4, 15))], {})
     assert "Warning:" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("stats", ["", '{"action": {"mi', None], ids=["empty", "half", "absent"])
-def test_training_needs_no_stats_and_no_plain_folder_name(stats, monkeypatch):
-    expected = tiny.learned(tiny.train(tiny.SQUARES))
+def test_training_needs_no_stats_and_no_plain_folder_name(stats, learned, monkeypatch):
     Path("work [1]").mkdir()
     monkeypatch.chdir("work [1]" if stats is None else ".")
     file = tiny.copy("cubes [old]" if stats is None else "cubes") / "meta/stats.json"
     file.unlink() if stats is None else file.write_text(stats)
-    assert tiny.learned(tiny.train(file.parents[1])) == expected
+    assert tiny.learned(tiny.train(file.parents[1])) == learned
 
 
 def test_a_wrong_rate_gives_way_to_the_timestamps_and_the_video(v3, v2, capsys):
@@ -239,7 +243,11 @@ def test_rows_that_were_trimmed_keep_their_own_pictures(v2):
     edit_table(files_of(v2, 0)[0], lambda table: table.iloc[kept].assign(frame_index=range(11)))
     file = v2 / "meta/episodes.jsonl"
     file.write_text(file.read_text().replace('"length": 20', '"length": 11'))
-    np.testing.assert_array_equal(open_dataset(str(v2)).episodes[0].footage(CAMERA).read(range(11)), whole[kept])
+    dataset = open_dataset(str(v2))
+    np.testing.assert_array_equal(dataset.episodes[0].footage(CAMERA).read(range(11)), whole[kept])
+    copy = private_copy(dataset, load_demos(dataset, dataset.episodes[:1], [ACTION, CAMERA])[0])
+    read = LeRobotDataset("me/copy", copy, video_backend="pyav", return_uint8=True)[6][CAMERA].permute(1, 2, 0)
+    assert np.abs(whole - read.numpy().astype(int)).mean(axis=(1, 2, 3)).argmin() == kept[6]
 
 
 @pytest.mark.parametrize(
@@ -257,10 +265,31 @@ def test_an_entry_that_cannot_be_right_is_named(change, names, message, v3, clea
     assert_only_named(v3, clean, names, message)
 
 
-def test_a_task_that_was_corrected_in_one_list_only_draws_a_warning(v2, capsys):
+def test_a_task_is_what_its_rows_point_to_in_the_task_list(v2, capsys):
     open_dataset(str(v2))
     assert capsys.readouterr().err == ""
     file = v2 / "meta/tasks.jsonl"
     file.write_text(file.read_text().replace("Slide", "Shove"))
-    open_dataset(str(v2))
+    assert open_dataset(str(v2)).episodes[1].task == "Shove the square to the right."
     assert "gives episode 1 the task 'Slide the square to the right.'" in capsys.readouterr().err
+    new = LeRobotDataset("me/clean", topawr.export(v2, out="clean", episodes="1").root, video_backend="pyav")
+    assert new[0]["task"] == "Shove the square to the right."
+
+
+def test_labels_have_the_index_of_their_rows(v3, v2, model):
+    edit_table(v3 / LIST, lambda table: table.assign(dataset_from_index=table.dataset_from_index + 7))
+    file = v2 / "meta/episodes.jsonl"
+    for path in files_of(v2, 0):
+        path.unlink()
+    file.write_text(file.read_text().partition("\n")[2])
+    for root in (v3, v2):
+        labels = pd.read_parquet(topawr.relabel(root, episodes="2", check=False, out=f"labels-{root.name}").path)
+        rows = pd.read_parquet(tiny.SQUARES / DATA)
+        assert labels[labels.episode_index == 2]["index"].tolist() == rows[rows.episode_index == 2]["index"].tolist()
+
+
+def test_a_stated_type_cuts_no_value_of_an_export(v3):
+    edit_table(v3 / DATA, lambda table: table.assign(load=1000 + table.frame_index))
+    edit_info(v3, lambda info: info["features"].update(load={"dtype": "int8", "shape": [1], "names": None}))
+    result = topawr.export(v3, out="clean", episodes="0", keep="all")
+    assert LeRobotDataset("me/clean", result.root, video_backend="pyav")[3]["load"] == 1003

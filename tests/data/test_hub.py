@@ -3,9 +3,13 @@
 import base64
 import hashlib
 import json
+import re
 import shutil
 import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
@@ -13,39 +17,66 @@ from huggingface_hub import constants
 
 import topawr
 from benchmarks.footage import CAMERA, write_dataset
+from tests import tiny
+from topawr.data.choose import colour_cameras
 from topawr.data.dataset import open_dataset
 from topawr.support.errors import TopawrError
 
 COMMIT = "c" * 40
 
 
+@dataclass
+class Repository:
+    files: dict = field(default_factory=dict)
+    private: bool = True
+    tags: list = field(default_factory=list)
+
+
 class Hub(BaseHTTPRequestHandler):
+    """`me/cubes` has the server's `files`, and `others` has the other repositories."""
+
+    def repository(self):
+        name = re.search(r"me/[\w.-]+|$", self.path)[0]
+        return name, Repository(self.server.files) if name == "me/cubes" else self.server.others.get(name)
+
     def do_GET(self):
-        path, files = unquote(urlparse(self.path).path), self.server.files
+        path, (repo_id, repository) = unquote(urlparse(self.path).path), self.repository()
         if path == "/api/whoami-v2":
             return self.reply(b'{"name": "me"}')
-        if "/me/cubes" not in path:
+        if repository is None:
             return self.reply(b"{}", 404, {"X-Error-Code": "RepoNotFound"})
+        hashes = {name: hashlib.sha1(content).hexdigest() for name, content in repository.files.items()}
         if "/resolve/" in path:
-            name = path.split(f"/{self.server.commit}/")[1]
+            name = path.partition("/resolve/")[2].partition("/")[2]
             self.server.fetched.add(name)
-            return self.reply(
-                files[name],
-                headers={"X-Repo-Commit": self.server.commit, "ETag": hashlib.sha1(files[name]).hexdigest()},
-            )
-        tree = [
-            {"type": "file", "path": n, "size": len(x), "oid": hashlib.sha1(x).hexdigest()} for n, x in files.items()
-        ]
-        info = {"id": "me/cubes", "sha": self.server.commit, "siblings": [{"rfilename": name} for name in files]}
-        return self.reply(json.dumps(tree if "/tree/" in path else info).encode())
+            headers = {"X-Repo-Commit": self.server.commit, "ETag": hashes[name]}
+            return self.reply(repository.files[name], headers=headers)
+        siblings = [{"rfilename": name} for name in hashes]
+        answer = {"id": repo_id, "sha": self.server.commit, "private": repository.private, "siblings": siblings}
+        if "/tree/" in path:
+            answer = [{"type": "file", "path": x, "size": len(repository.files[x]), "oid": hashes[x]} for x in hashes]
+        elif path.endswith("/refs"):
+            tags = [{"name": tag, "ref": f"refs/tags/{tag}", "targetCommit": COMMIT} for tag in repository.tags]
+            answer = {"branches": [], "converts": [], "tags": tags}
+        return self.reply(json.dumps(answer).encode())
 
     do_HEAD = do_GET
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body, (repo_id, repository) = self.rfile.read(int(self.headers["Content-Length"])), self.repository()
+        if "/commit/" in self.path or "/tag/" in self.path:
+            if not self.server.changes_left:
+                return self.reply(b"{}", 403)
+            self.server.changes_left -= 1
         if self.path.endswith(("/repos/create", "/validate-yaml", "/tag/main")):
-            self.server.asked[self.path] = json.loads(body)
-            return self.reply(json.dumps({"url": f"{constants.ENDPOINT}/datasets/me/clean"}).encode())
+            self.server.asked[self.path] = asked = json.loads(body)
+            if "tag" in asked:
+                repository.tags.append(asked["tag"])
+            if "name" in asked:  # as on the Hub, one that exists keeps its visibility
+                repo_id = f"me/{asked['name']}"
+                self.server.others.setdefault(repo_id, Repository(private=asked.get("visibility") == "private"))
+            kind = "datasets/" if asked.get("type") == "dataset" else ""
+            return self.reply(json.dumps({"url": f"{constants.ENDPOINT}/{kind}{repo_id}"}).encode())
         if "/preupload/" in self.path:
             files = [
                 {"path": f["path"], "uploadMode": "regular", "shouldIgnore": False} for f in json.loads(body)["files"]
@@ -53,8 +84,9 @@ class Hub(BaseHTTPRequestHandler):
             return self.reply(json.dumps({"files": files}).encode())
         for line in map(json.loads, body.splitlines()):
             if line["key"] == "file":
-                self.server.uploaded[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
-        address = f"{constants.ENDPOINT}/datasets/me/cubes/commit/{COMMIT}"
+                name, content = line["value"]["path"], base64.b64decode(line["value"]["content"])
+                self.server.uploaded[name] = repository.files[name] = content
+        address = f"{constants.ENDPOINT}/datasets/{repo_id}/commit/{COMMIT}"
         return self.reply(json.dumps({"commitUrl": address, "commitOid": COMMIT}).encode())
 
     def reply(self, body, status=200, headers=()):
@@ -73,64 +105,54 @@ def files_of(root):
     return {str(file.relative_to(root)): file.read_bytes() for file in root.rglob("*") if file.is_file()}
 
 
-@pytest.fixture
-def hub(recorded, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.files, server.commit = files_of(recorded), COMMIT
-    server.fetched, server.uploaded, server.asked = set(), {}, {}
+@contextmanager
+def serving(files, monkeypatch, handler=Hub):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    server.files, server.commit, server.others = files, COMMIT, {}
+    server.fetched, server.uploaded, server.asked, server.changes_left = set(), {}, {}, 99
     address = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(constants, "ENDPOINT", address)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
     yield server
     server.shutdown()
     server.server_close()
 
 
-def test_relabel_with_a_camera_fetches_only_metadata_and_video_and_train_the_rest(hub, qwen, tmp_path):
-    result = topawr.relabel("me/cubes", model=qwen, episodes="0", camera="front")
+@pytest.fixture
+def hub(recorded, monkeypatch):
+    with serving(files_of(recorded), monkeypatch) as server:
+        yield server
+
+
+def test_relabel_with_a_camera_fetches_only_metadata_and_video_and_train_the_rest(hub, model, tmp_path):
+    result = topawr.relabel("me/cubes", episodes="0", camera="front", check=False)
     assert result.path == tmp_path / "lerobot/me/cubes/scores/topawr.parquet"
     assert {name.split("/")[0] for name in hub.fetched} == {"meta", "videos"}
     assert not hub.uploaded
 
-    assert topawr.train("awr_sim_pick_cube", steps=1).repo_id == "me/cubes"
+    assert tiny.train("me/cubes", "steps=1", "weighting.method=uniform").repo_id == "me/cubes"
     assert any(name.startswith("data/") for name in hub.fetched)
 
 
-def test_a_download_remembers_its_id_when_it_is_named_by_its_folder(hub, qwen):
-    topawr.relabel("me/cubes", root="data/here", model=qwen, episodes="0")
-    assert topawr.train("awr_sim_pick_cube", "dataset.repo_id=data/here", steps=1).repo_id == "me/cubes"
+def test_a_download_remembers_its_id_when_it_is_named_by_its_folder(hub):
+    open_dataset("me/cubes", Path("data/here"))
+    assert open_dataset("data/here").repo_id == "me/cubes"
 
 
-def test_the_users_own_copy_is_never_downloaded_over(hub, recorded, qwen, tmp_path):
-    own = shutil.copytree(recorded, tmp_path / "lerobot/me/cubes", ignore=shutil.ignore_patterns("data"))
-    topawr.relabel("me/cubes", model=qwen, episodes="0")
+def test_the_users_own_copy_is_never_downloaded_over(hub, recorded, model, tmp_path):
+    copy = shutil.copytree(recorded, tmp_path / "lerobot/me/cubes", ignore=shutil.ignore_patterns("data"))
+    topawr.relabel("me/cubes", episodes="0", check=False)
     with pytest.raises(TopawrError, match="is missing"):
         topawr.train("awr_sim_pick_cube", steps=1)
     assert not hub.fetched
-    assert not (own / "data").exists()
+    assert not (copy / "data").exists()
 
 
-def test_push_uploads_the_label_file_alone(hub, qwen):
-    result = topawr.relabel("me/cubes", model=qwen, episodes="0", push=True)
+def test_push_uploads_the_label_file_alone(hub, model):
+    result = topawr.relabel("me/cubes", episodes="0", push=True, check=False)
     assert hub.uploaded == {"scores/topawr.parquet": result.path.read_bytes()}
-
-
-def test_an_export_is_uploaded_only_with_push_and_never_over_a_dataset(hub, monkeypatch, tmp_path):
-    monkeypatch.setenv("HF_TOKEN", "made-up")
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)  # this server does not speak it
-    topawr.export("me/cubes", out="local")
-    topawr.export("me/cubes", push="me/clean", dry_run=True)
-    with pytest.raises(TopawrError, match="already has a dataset"):
-        topawr.export("me/cubes", out="clean", push="me/cubes")
-    assert (hub.uploaded, hub.asked, (tmp_path / "clean").exists()) == ({}, {}, False)
-
-    result = topawr.export("me/cubes", out="clean", push="me/clean")
-    assert result.pushed.endswith("/datasets/me/clean")
-    assert hub.uploaded == files_of(result.root)
-    created = hub.asked["/api/repos/create"]
-    assert created.get("private") or created["visibility"] == "private"
-    assert hub.asked["/api/datasets/me/clean/tag/main"] == {"tag": "v3.0"}
 
 
 @pytest.mark.parametrize(
@@ -183,12 +205,21 @@ def test_a_folder_of_videos_on_the_hub(hub, squares, model):
     assert topawr.relabel("me/cubes").episodes == [0]
 
 
-def test_a_downloads_own_notes_may_be_cut_short(hub, tmp_path):
+def test_a_downloads_own_notes_may_be_cut_short(hub):
     dataset = open_dataset("me/cubes")
-    listing = next(tmp_path.glob("lerobot/me/cubes/.cache/topawr/support/files-*.json"))
+    moved = open_dataset(str(dataset.root.rename("moved")))  # the Hub's library remembers a listing by its path
+    (listing,) = moved.root.glob(".cache/huggingface/trees/*.json")
     listing.write_text(listing.read_text()[:30])
-    dataset.fetch([dataset.episodes[0].data])
-    assert dataset.episodes[0].data.is_file()
-    listing.with_name("commit").write_text("")
+    moved.fetch([moved.episodes[0].data])
+    assert moved.episodes[0].data.is_file()
+    (moved.root / ".cache/topawr/commit").write_text("")
     with pytest.raises(TopawrError, match="commit is damaged"):
-        dataset.fetch_videos(dataset.episodes, dataset.cameras[0])
+        moved.fetch_videos(moved.episodes, moved.cameras[0])
+
+
+def test_a_download_of_an_earlier_release_knows_its_files_offline(hub, monkeypatch):
+    root = open_dataset("me/cubes").root.rename("moved")
+    shutil.rmtree(root / ".cache/huggingface")
+    (root / f".cache/topawr/files-{COMMIT}.json").write_text(json.dumps(dict.fromkeys(hub.files, "hash")))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert colour_cameras(open_dataset("moved")) == ["observation.images.front"]

@@ -15,6 +15,7 @@ from PIL import Image
 import topawr
 from benchmarks import footage
 from benchmarks.footage import CAMERA, moving_picture, write_dataset, write_video
+from tests import tiny
 from tests.scripted import square_at
 from topawr.data import choose, doubts, limits
 from topawr.data.dataset import open_dataset
@@ -100,22 +101,24 @@ def test_an_irregular_video_still_gives_the_episode(count, fps, stamps, squares)
 
 def test_a_video_far_shorter_than_declared_is_named_and_skipped(squares, model):
     write_video(video_of(squares, 1), moving_picture(20, 64, 64), 10)
-    result = topawr.relabel(squares)
+    result = topawr.relabel(squares, episodes="0-2")
     assert [skip.episode for skip in result.skipped] == [1]
     assert "holds only 20 of the episode's 41" in read_labels(result.path).missing[1]
 
 
-def test_an_offset_past_the_videos_end_is_named_and_skipped(dataset, model):
+def test_an_offset_past_the_videos_end_is_named_and_skipped(model):
+    dataset = tiny.copy()
     file = next(dataset.glob("meta/episodes/*/*.parquet"))
     table = pq.read_table(file).to_pandas()
-    table.loc[2, "videos/observation.images.front/from_timestamp"] = 9000.0
+    table.loc[2, f"videos/{CAMERA}/from_timestamp"] = 9000.0
     table.to_parquet(file)
-    (skipped,) = topawr.relabel(dataset).skipped
+    (skipped,) = topawr.relabel(dataset, check=False).skipped
     assert (skipped.episode, "ends before the episode's start" in skipped.reason) == (2, True)
 
 
-def test_a_short_episode_in_a_shared_file_takes_no_frame_of_the_next(dataset):
-    file, camera = next(dataset.glob("meta/episodes/*/*.parquet")), "observation.images.front"
+def test_a_short_episode_in_a_shared_file_takes_no_frame_of_the_next():
+    dataset = tiny.copy()
+    file, camera = next(dataset.glob("meta/episodes/*/*.parquet")), tiny.CAMERA
     before = open_dataset(str(dataset)).episodes[0].footage(camera)
     table = pq.read_table(file).to_pandas()
     table.loc[0, "length"] += 3
@@ -125,14 +128,14 @@ def test_a_short_episode_in_a_shared_file_takes_no_frame_of_the_next(dataset):
     assert (len(after), after.stamps[-1]) == (len(before) + 3, before.stamps[-1])
 
 
-def test_a_home_made_v3_dataset_trains(dataset):
+def test_a_home_made_v3_dataset_trains():
+    dataset = tiny.copy()
     info = json.loads((dataset / "meta/info.json").read_text())
     for feature in info["features"].values():
         del feature["shape"]
     (dataset / "meta/info.json").write_bytes(json.dumps(info).encode("utf-8-sig"))
     (dataset / "meta/tasks.parquet").unlink()
-    settings = ["weighting.method=uniform", "steps=1", "batch_size=2"]
-    assert topawr.train("awr_sim_camera", *settings, dataset={"repo_id": dataset}).runs[0].steps == 1
+    assert tiny.train(dataset, "weighting.method=uniform", "dataset.inputs=[top]", "steps=1").runs[0].steps == 1
 
 
 def test_a_phone_video_is_turned_upright(tmp_path):
@@ -168,7 +171,7 @@ def test_images_in_the_parquet_are_labelled_and_trained_on(version, tmp_path, mo
         edit_info(root, codebase_version=version, data_path="data/chunk-000/file-000.parquet")
     assert_square_crosses(root, 1, "observation.image")
     assert topawr.relabel(root, camera="image").episodes == [0, 1]
-    assert topawr.train("awr_sim_camera", steps=1, batch_size=2).runs[0].steps == 1
+    assert tiny.train(root, "dataset.inputs=[image]", "steps=1", "batch_size=2").runs[0].steps == 1
 
 
 def test_a_picture_that_is_a_path_stays_in_the_folder(tmp_path):
@@ -186,24 +189,22 @@ def test_a_picture_that_is_a_path_stays_in_the_folder(tmp_path):
 @pytest.mark.parametrize(
     "absent", ["codebase_version", "video_path", "data_path", "chunks_size", "total_episodes", "fps"]
 )
-def test_a_field_that_a_home_made_writer_left_out_is_worked_out(absent, dataset, recorded):
-    edit_info(dataset, **{absent: None})
-    here, there = (
-        open_dataset(str(root)).episodes[3].footage("observation.images.front") for root in (dataset, recorded)
-    )
+def test_a_field_that_a_home_made_writer_left_out_is_worked_out(absent):
+    edit_info(tiny.copy(), **{absent: None})
+    here, there = (open_dataset(str(root)).episodes[3].footage(CAMERA) for root in ("squares", tiny.SQUARES))
     assert here.fingerprint == there.fingerprint
 
 
 @pytest.mark.parametrize(
     "absent", ["tasks", "length", "dataset_from_index", "from_timestamp", "file_index", "episode_index"]
 )
-def test_so_is_a_column(absent, dataset, recorded):
-    file = next(dataset.glob("meta/episodes/*/*.parquet"))
+def test_so_is_a_column(absent):
+    file = next(tiny.copy().glob("meta/episodes/*/*.parquet"))
     table = pq.read_table(file)
     pq.write_table(table.drop_columns([name for name in table.column_names if name.endswith(absent)]), file)
-    here, there = (open_dataset(str(root)).episodes[3] for root in (dataset, recorded))
+    here, there = (open_dataset(str(root)).episodes[3] for root in ("squares", tiny.SQUARES))
     assert (here.index, here.task, here.length, here.start) == (there.index, there.task, there.length, there.start)
-    assert len({each.footage("observation.images.front").fingerprint for each in (here, there)}) == 1
+    assert here.footage(CAMERA).fingerprint == there.footage(CAMERA).fingerprint
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -238,7 +239,7 @@ def test_no_link_or_playlist_is_followed_out_of_the_folder(squares, model, tmp_p
     outside = video_of(squares, 0).rename(tmp_path / "outside.mp4")
     video_of(squares, 0).symlink_to(outside)
     video_of(squares, 1).write_text("ffconcat version 1.0\nfile 000.mp4\n")
-    reasons = [skip.reason for skip in topawr.relabel(squares).skipped]
+    reasons = [skip.reason for skip in topawr.relabel(squares, episodes="0-2").skipped]
     assert ["leads out" in reasons[0], "cannot be read" in reasons[1]] == [True, True]
 
 
@@ -248,7 +249,7 @@ def test_the_hub_caches_links_are_followed_and_labels_stay_out_of_it(squares, mo
     snapshot = shutil.copytree(squares, repository / "snapshots/abc")
     for number, file in enumerate([path for path in snapshot.rglob("*") if path.is_file()]):
         file.symlink_to(file.rename(repository / f"blobs/{number}"))
-    result = topawr.relabel(snapshot)
+    result = topawr.relabel(snapshot, episodes="0-1")
     assert (result.repo_id, result.skipped) == ("me/squares", [])
     assert not (snapshot / "scores").exists()
 
@@ -292,7 +293,7 @@ def test_a_folder_of_videos_with_a_csv(table, tmp_path, model):
         write_video(tmp_path / "clips" / name, moving_picture(20, 64, 64, len(name)), 5)
     (tmp_path / "clips/tasks.csv").write_bytes(table.encode())
     result = topawr.relabel("clips")
-    ranked = sorted((each.episode, each.task, each.outcome) for each in result.detection.ranking)
+    ranked = sorted((item.episode, item.task, item.outcome) for item in result.detection.ranking)
     assert ranked == [(0, "Move it to the café.", 1), (1, "Move it back.", 0)]
     with pytest.raises(TopawrError, match="folder of videos"):
         topawr.train("awr_pick_cube")
@@ -361,6 +362,6 @@ def test_task_text_is_only_text(task, squares, qwen, tmp_path):
     profile = {"repo_id": str(squares), "task": task, "episodes": 0}
     (tmp_path / "mine.yaml").write_text(json.dumps(profile, ensure_ascii=False))
     assert dataset_profile("mine.yaml").task == task
-    assert [each.task for each in read_labels(topawr.relabel("mine.yaml", model=qwen).path).measurements.values()] == [
+    assert [item.task for item in read_labels(topawr.relabel("mine.yaml", model=qwen).path).measurements.values()] == [
         task
     ]

@@ -35,11 +35,11 @@ def plan(source, **options):
 
 
 def reasons(removals):
-    return [(each.episode, each.reason) for each in removals]
+    return [(item.episode, item.reason) for item in removals]
 
 
 def spans(result, index):
-    return [each.spans for each in result.episodes if each.source_episode == index]
+    return [item.spans for item in result.episodes if item.source_episode == index]
 
 
 def test_it_removes_the_frames_that_the_weights_take_away(mixed):
@@ -50,7 +50,7 @@ def test_it_removes_the_frames_that_the_weights_take_away(mixed):
     assert [key in kept for key in zip(weights.episode_index, weights.frame_index, strict=True)] == list(
         weights.weight > 0
     )
-    assert [[len(own) for own in spans(result, index)] for index in (1, 2)] == [[1, 1], [2]]
+    assert [[len(piece) for piece in spans(result, index)] for index in (1, 2)] == [[1, 1], [2]]
     assert not Path("outputs/datasets").exists()
     assert reasons(plan(mixed, keep="idle,failed,detour").removed) == [(1, "undone")]
     assert plan(mixed, keep="all").removed == []
@@ -87,16 +87,16 @@ def test_marks_win_over_the_reward_and_stay_with_the_export(mixed):
 
 def test_a_known_failure_goes_whatever_the_reward_says(mixed):
     topawr.relabel(mixed, reward=across, outcomes={0: "success", 4: "failure"})
-    assert [each.episode for each in plan(mixed).removed if each.reason == "failed"] == [4]
+    assert [item.episode for item in plan(mixed).removed if item.reason == "failed"] == [4]
 
 
 def test_a_stretch_with_a_camera_fault_goes_unless_it_is_called_good(mixed):
     path = topawr.relabel(mixed, reward=across).path
-    prints = {index: {CAMERA: each.fingerprint} for index, each in read_labels(path).measurements.items()}
+    prints = {index: {CAMERA: item.fingerprint} for index, item in read_labels(path).measurements.items()}
     kinds = {4: "camera_frozen", 5: "camera_dark", 6: "camera_moved"}
     write_findings(path, Checked([Finding(n, kind, (1, 2), "", CAMERA) for n, kind in kinds.items()], prints))
     topawr.mark(mixed, good="5")
-    assert [each.episode for each in plan(mixed).removed if each.reason == "camera"] == [4]
+    assert [item.episode for item in plan(mixed).removed if item.reason == "camera"] == [4]
 
 
 def test_a_cut_is_joined_only_if_neither_the_arm_nor_the_scene_has_moved(tmp_path):
@@ -140,7 +140,7 @@ def test_an_unreadable_episode_is_skipped_with_status_3(mixed, cli):
     topawr.mark(mixed, bad="5")
     done = cli("export", "--repo-id", mixed, "--out", "clean", "--json")
     result = json.loads(done.stdout)
-    assert (done.exit_code, result["root"], [each["episode"] for each in result["skipped"]]) == (3, "clean", [4, 6])
+    assert (done.exit_code, result["root"], [item["episode"] for item in result["skipped"]]) == (3, "clean", [4, 6])
     assert [(x["source_episode"], x["source_frames"]) for x in result["episodes"]][3:5] == [(3, [20, 65]), (7, [0, 50])]
     assert len(list(Path("clean").rglob("*.mp4"))) == len(result["episodes"])
 

@@ -2,14 +2,12 @@
 
 import hashlib
 import shutil
-import threading
-from http.server import ThreadingHTTPServer
 
 import pytest
 import transformers
 from huggingface_hub import constants, file_download, utils
 
-from tests.data.test_hub import COMMIT, Hub, files_of
+from tests.data.test_hub import COMMIT, Hub, files_of, serving
 from topawr.data import hub as datasets_hub
 from topawr.rewards import patches
 from topawr.rewards.fitted import encoder
@@ -28,21 +26,21 @@ class ModelHub(Hub):
     do_HEAD = do_GET
 
 
-@pytest.fixture
-def hub(qwen, tmp_path, monkeypatch):
-    """It serves the small Qwen3-VL, in several parts as the large ones are, under every name."""
-    parts = shutil.copytree(qwen, tmp_path / "parts", ignore=shutil.ignore_patterns("*.safetensors"))
+@pytest.fixture(scope="module")
+def in_parts(qwen, tmp_path_factory):
+    parts = shutil.copytree(
+        qwen, tmp_path_factory.mktemp("qwen") / "parts", ignore=shutil.ignore_patterns("*.safetensors")
+    )
     transformers.AutoModelForImageTextToText.from_pretrained(qwen).save_pretrained(parts, max_shard_size="500KB")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), ModelHub)
-    server.files, address = files_of(parts), f"http://127.0.0.1:{server.server_port}"
-    monkeypatch.setattr(constants, "ENDPOINT", address)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
+    return parts
+
+
+@pytest.fixture
+def hub(in_parts, tmp_path, monkeypatch):
+    """It serves the small Qwen3-VL, in several parts as the large ones are, under every name."""
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
-    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(files_of(in_parts), monkeypatch, ModelHub) as server:
+        yield server
 
 
 def test_the_size_is_said_once_and_the_hubs_bars_stay_on(hub, capsys):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import torch
 from lerobot.datasets import LeRobotDataset
 
@@ -33,6 +34,20 @@ def test_batches_of_a_subset_equal_lerobots(recorded):
 def test_lerobot_opens_the_private_copy_of_a_v20_dataset(shared):
     original, camera = open_dataset(str(shared / "datasets/gr1_sim_v20")), "observation.images.ego_view"
     assert_equals_lerobots(original, [3, 4], camera, copied=True)
+
+
+def test_each_sample_has_the_text_of_its_own_frame_also_after_a_cut():
+    file = tiny.copy() / "data/chunk-000/file-000.parquet"
+    rows = pd.read_parquet(file)
+    rows.assign(task_index=(rows.frame_index // 7) % 2).to_parquet(file)
+    dataset, stock = open_dataset("squares"), LeRobotDataset("a/b", "squares", video_backend="pyav")
+    demos, _ = load_demos(dataset, dataset.episodes[:2], [ACTION, tiny.CAMERA])
+    kept = np.array([0, 1, 8, 9, 15])
+    samples = Samples([demos[0].only(kept), demos[1]], {ACTION: [0, 1]})
+    expected = [stock[row]["task"] for row in [*kept.tolist(), *range(20, 30)]]
+    assert (samples[np.arange(15)]["task"], len(set(expected))) == (expected, 2)
+    copy = LeRobotDataset("a/b", private_copy(dataset, demos), video_backend="pyav")
+    assert [copy[row]["task"] for row in range(20, 30)] == expected[5:]
 
 
 def test_rows_are_drawn_in_proportion_to_their_share():

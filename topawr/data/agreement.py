@@ -139,11 +139,8 @@ def _as_in_their_rows(episodes: list[Episode]) -> list[Episode]:
     for episode in episodes:
         if (texts := episode.frame_tasks()) and episode.task not in texts:
             tasks[episode.index] = texts[0]
-        if (
-            (numbers := episode.counter("index")) is not None
-            and 0 <= numbers[0] < 2**53
-            and set(np.diff(numbers)) == {1}
-        ):
+        numbers = episode.counter("index")
+        if numbers is not None and 0 <= numbers[0] < 2**53 and (np.diff(numbers) == 1).all():
             spans[episode.index] = int(numbers[0]), int(numbers[-1])
     if changed := next((episode for episode in episodes if episode.task and episode.index in tasks), None):
         _overrule(changed.root, f"episode {changed.index} the task '{changed.task}'", f"'{tasks[changed.index]}'")

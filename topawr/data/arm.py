@@ -73,7 +73,7 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
         grips = is_gripper(name, place, positions)
         # A gripper often has units of its own.
         size = ranges[name] if grips and _is_used(series, widest) else max(ranges[name], floor)
-        is_wrapped = series is not stored[name] or commands.get(key) is not stored_commands.get(key)
+        is_wrapped = series is not stored[name] or (bool(told) and commands[key] is not stored_commands[key])
         joints.append(Joint(name, series, size, told, is_by_speed, grips, is_wrapped))
     grippers = {name: told for name, told in commands.items() if _GRIPPER.search(name) and not _RATES.search(name)}
     grippers = grippers or {joint.name: joint.commands or joint.positions for joint in joints if joint.is_gripper}

@@ -6,6 +6,7 @@ from the moment at which the episode list is replaced: its files are written bef
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -186,6 +187,9 @@ def tidy(folder: Path) -> None:
     place = _place(_unused_number(rows))
     for file in (*folder.glob(_DATA.format(**place)), *folder.glob(_VIDEO.format(video_key="*", **place))):
         file.unlink()
+    for path in sorted(folder.glob("data/**"), reverse=True):  # an empty data/ would pass for a recording
+        with suppress(OSError):
+            path.rmdir()
     if rows and _stored_info(folder)["total_episodes"] < len(rows):
         write_totals(folder)
 

@@ -18,7 +18,7 @@ from topawr.labels import measurement as names
 from topawr.labels.file import Labels, label_path, model_path, write_labels
 from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.labels.marks_file import MarksFile
-from topawr.labels.measurement import Measurement
+from topawr.labels.measurement import Measurement, Settings
 from topawr.support.arrays import spans_of
 
 # A piece that begins with this much of the task done is a part of an episode.
@@ -50,7 +50,7 @@ def carry_labels(labels: Labels, label_file: Path, pieces: Sequence[Piece], new:
         settings=replace(labels.settings, options=labels.settings.options | {names.EXPORTED: True}),
         progress_from=names.GIVEN_WEIGHT if labels.progress_from == names.GIVEN_WEIGHT else names.ESTIMATE,
         horizon=labels.horizon,
-        measurements={episode.index: _measurement(piece, episode, camera) for piece, episode in pairs},
+        measurements={episode.index: _measurement(piece, episode, labels.settings) for piece, episode in pairs},
         signal=asdict(signal_of(labels)),
     )
     carried = with_motion(carried, new)
@@ -61,8 +61,8 @@ def carry_labels(labels: Labels, label_file: Path, pieces: Sequence[Piece], new:
     return True
 
 
-def _measurement(piece: Piece, episode: Episode, camera: str) -> Measurement:
-    take, frames = piece.assessed.take, piece.frames
+def _measurement(piece: Piece, episode: Episode, settings: Settings) -> Measurement:
+    take, frames, camera = piece.assessed.take, piece.frames, settings.camera
     old, curve = take.measurement, take.curve
     assert old
     assert curve
@@ -79,7 +79,8 @@ def _measurement(piece: Piece, episode: Episode, camera: str) -> Measurement:
     if names.UNSURE in old.notes:
         notes[names.UNSURE] = _retimed(old.notes[names.UNSURE], frames, episode.fps)
     fingerprint = episode.footage(camera).fingerprint if camera else f"{old.fingerprint}-{frames[0]}"
-    return Measurement(fingerprint, old.task, len(frames), anchors, values, notes, episode.fps)  # type: ignore[arg-type]
+    task = old.task if episode.task == piece.demo.episode.task else settings.task_of(episode.task)
+    return Measurement(fingerprint, task, len(frames), anchors, values, notes, episode.fps)  # type: ignore[arg-type]
 
 
 def _outcome(piece: Piece) -> float | None:

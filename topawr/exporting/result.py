@@ -66,9 +66,7 @@ class ExportResult(Result):
         changed = {
             "Split, since something moved during a cut": {one for one, other in pairwise(sources) if one == other},
             "Joined across a stop": {new.source_episode for new in self.episodes if len(new.spans) > 1},
-            "Encoded again where needed, at a high quality": {
-                new.source_episode for new in self.episodes if new.encoded
-            },
+            "Encoded again, at a high quality": {new.source_episode for new in self.episodes if new.encoded},
         }
         return [f"{what}: {in_words(indices)}." for what, indices in changed.items() if indices]
 

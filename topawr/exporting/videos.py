@@ -4,7 +4,7 @@ Most frames are stored as differences from others, back to a key frame. A frame 
 too, and else it is encoded again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,19 +15,20 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from topawr.data.filming import Film, frame_time, new_mp4, with_repeats
-from topawr.data.video import Footage, first_frame, open_video, opened_video
+from topawr.data.video import Footage, Frames, first_frame, open_video, opened_video
 
 # By their frames' numbers in the new video, in the order in which they are stored.
 type Packets = dict[int, av.Packet]
 
 # For each codec that LeRobot and MP4 both take: its encoder, set well above a recording's usual quality.
-# Each works on one thread, since several videos are written at once.
+# `g` is the distance between key frames. Each works on one thread, since several videos are written at once.
 _ENCODERS = {
-    "h264": ("libx264", {"crf": "14", "preset": "ultrafast", "threads": "1"}),
+    "h264": ("libx264", {"g": "2", "crf": "14", "preset": "ultrafast", "threads": "1"}),
     # With LeRobot's own settings otherwise, since its merge keeps only the first HEVC file's header.
-    "hevc": ("libx265", {"crf": "14", "x265-params": "log-level=none"}),
-    "av1": ("libsvtav1", {"crf": "12", "preset": "10", "svtav1-params": "lp=1"}),
-    "vp9": ("libvpx-vp9", {"crf": "16", "b": "0", "cpu-used": "5", "threads": "1"}),
+    "hevc": ("libx265", {"g": "2", "crf": "14", "x265-params": "log-level=none"}),
+    # Their new frames go between copied ones, so each must stand alone.
+    "av1": ("libsvtav1", {"g": "1", "crf": "12", "preset": "9", "svtav1-params": "lp=1"}),
+    "vp9": ("libvpx-vp9", {"g": "1", "crf": "16", "b": "0", "cpu-used": "5", "threads": "1"}),
 }
 # In these, each key frame brings all of the encoder's settings, so copied and new frames can share a file.
 _SPLICED = ("av1", "vp9")
@@ -64,7 +65,8 @@ def _copies(source: InputContainer, footage: Footage) -> Packets:
     """Those that decode without any frame that is removed."""
     stamps, numbers, repeats = np.unique(footage.stamps, return_index=True, return_counts=True)
     kept = dict(zip(stamps[repeats == 1].tolist(), numbers[repeats == 1].tolist(), strict=True))
-    codec, copies = source.streams.video[0].codec.canonical_name, {}
+    codec = source.streams.video[0].codec.canonical_name
+    copies: Packets = {}
     for group in _groups(source, footage):
         usable = list(takewhile(lambda packet: packet.pts in kept, group))
         if codec in _SPLICED and len(usable) < len(group):
@@ -115,12 +117,13 @@ def _encode(
     footage: Footage, frames: NDArray[np.int64], example: av.VideoFrame, codec: str, fps: float, path: Path
 ) -> None:
     encoder, options = _ENCODERS.get(codec, _ENCODERS["h264"])
-    # Frames that go between copies must each stand alone. Otherwise every second one does, as in LeRobot's videos.
-    options = options | {"g": "1" if len(frames) < len(footage) else "2"}
     if example.format.name == "gray12le":  # LeRobot's depth, in which a small error is a wrong distance
-        options["x265-params"] = "log-level=none:lossless=1"
+        options = options | {"x265-params": "log-level=none:lossless=1"}
+    decode: Callable[[list[int]], Iterator[Frames | av.VideoFrame]] = footage.frames
+    if example.rotation:
+        decode = footage.decode
     with Film(path, fps, encoder, options) as film:
-        for picture in with_repeats(footage.decode if example.rotation else footage.frames, footage.stamps[frames]):
+        for picture in with_repeats(decode, footage.stamps[frames]):
             film.add(picture)
 
 
