@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import re
 import shutil
 import threading
@@ -195,6 +196,16 @@ def test_episodes_added_on_the_hub_are_labelled_unless_the_user_has_changed_the_
     hub.files, hub.commit, hub.fetched = files_of(write_dataset(tmp_path / "set", [20, 21, 22])), "d" * 40, set()
     assert topawr.relabel("me/cubes").measured == ([] if edited else [2])
     assert hub.fetched == (set() if edited else {"meta/episodes.jsonl", f"videos/{CAMERA}/002.mp4"})
+
+
+def test_an_update_never_deletes_a_file_that_the_user_has_changed(hub):
+    dataset = open_dataset("me/cubes")
+    dataset.fetch([file := dataset.episodes[0].data])
+    mine = file.read_bytes()
+    os.utime(file, (0, file.stat().st_mtime + 60))
+    hub.files[file.relative_to(dataset.root).as_posix()], hub.commit = b"newer", "d" * 40
+    open_dataset("me/cubes", update=True)
+    assert file.read_bytes() == mine
 
 
 def test_a_folder_of_videos_on_the_hub(hub, squares, model):

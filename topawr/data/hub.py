@@ -153,7 +153,8 @@ def _update(repo_id: str, folder: Path) -> None:
         changed = [name for name in before | after if before.get(name) != after.get(name)]
         changed = [name for name in changed if not name.startswith("scores/")]
         complete = folder / _COMPLETE_FILE
-        if changed and complete.exists() and complete.read_text(errors="replace") != _meta_digest(folder):
+        has_new_meta = complete.exists() and complete.read_text(errors="replace") != _meta_digest(folder)
+        if changed and (has_new_meta or any(_was_edited(folder, name) for name in changed)):
             warn(f"{repo_id} has changed on the Hub, but {folder} may have too, so it is used as it is.")
             return
         if changed:
@@ -188,6 +189,12 @@ def _commit(folder: Path) -> str:
             f"Move {folder} away to download it again, and then move its scores/ back.",
         )
     return commit
+
+
+def _was_edited(folder: Path, name: str) -> bool:
+    """Whether it is newer than the note that the Hub's library wrote after downloading it."""
+    file, receipt = folder / name, folder / f".cache/huggingface/download/{name}.metadata"
+    return file.is_file() and receipt.is_file() and file.stat().st_mtime > receipt.stat().st_mtime + 2
 
 
 def _meta_digest(folder: Path) -> str:
