@@ -172,7 +172,7 @@ def test_labels_whose_videos_have_changed_are_shown_without_them(squares, model,
     path = topawr.relabel(squares, episodes="0").path
     write_video(squares / f"videos/{CAMERA}/000.mp4", moving_picture(40, 64, 64, seed=9), 10)
     assert topawr.report(path).videos is None
-    assert "missing or have changed" in capsys.readouterr().err
+    assert "Episodes 0 have changed" in capsys.readouterr().err
 
 
 def test_it_replaces_its_own_report_and_no_other_file(squares, model):

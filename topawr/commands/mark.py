@@ -11,6 +11,7 @@ from topawr.assess.facts import read_facts
 from topawr.data.choose import as_ranges, choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.episode import Episode
+from topawr.data.outcomes import Given
 from topawr.data.profile import dataset_profile
 from topawr.labels.file import find_labels
 from topawr.labels.findings import Finding
@@ -92,13 +93,12 @@ def mark(
     profile = dataset_profile(repo_id, root, workspace.recent("recording", "labels"))
     dataset = open_dataset(profile.repo_id, profile.root)
     label_file = find_labels(dataset, labels)
-    chosen = {"good": _episodes(dataset, good), "bad": _episodes(dataset, bad)}
-    if both := chosen["good"] & chosen["bad"]:
+    goods, bads, cleared = _episodes(dataset, good), _episodes(dataset, bad), _episodes(dataset, clear)
+    if both := goods & bads:
         raise TopawrError(f"Episodes {as_ranges(both)} are both --good and --bad.", "Choose one.")
-    cleared = _episodes(dataset, clear)
     stretches = [(_stretch(dataset, text), True) for text in _items(cut)]
     stretches += [(_stretch(dataset, text), False) for text in _items(restore)]
-    findings = list(_findings(dataset, label_file, _items(dismiss))) if dismiss else []
+    findings = list(_findings(dataset, label_file, profile.outcomes, _items(dismiss))) if dismiss else []
 
     def edit(old: Marks) -> Marks:
         new = dict.fromkeys(cleared, NO_MARK)
@@ -106,8 +106,8 @@ def mark(
         def current(index: int) -> Mark:
             return new.get(index, old.get(index, NO_MARK))
 
-        new |= {index: replace(current(index), verdict="good") for index in chosen["good"]}
-        new |= {index: replace(current(index), verdict="bad") for index in chosen["bad"]}
+        new |= {index: replace(current(index), verdict="good") for index in goods}
+        new |= {index: replace(current(index), verdict="bad") for index in bads}
         for (index, first, stop), is_cut in stretches:
             new[index] = current(index).with_stretch(first, stop, is_cut)
         for finding in findings:
@@ -115,7 +115,7 @@ def mark(
         return new
 
     file = MarksFile(dataset, label_file)
-    marks = file.change(edit) if cleared or stretches or findings or any(chosen.values()) else file.read()
+    marks = file.change(edit) if goods or bads or cleared or stretches or findings else file.read()
     return _result(dataset, file, marks)
 
 
@@ -123,17 +123,17 @@ def _result(dataset: Dataset, file: MarksFile, marks: Marks) -> MarkResult:
     rates = {episode.index: episode.fps for episode in dataset.episodes}
 
     def stretches(name: str) -> list[MarkedStretch]:
-        spans = [(index, *span) for index, each in marks.items() for span in getattr(each, name)]
+        spans = [(index, *span) for index, mark in marks.items() for span in getattr(mark, name)]
         return [MarkedStretch(i, (round(first / rates[i], 3), round(stop / rates[i], 3))) for i, first, stop in spans]
 
     return MarkResult(
         path=file.path,
         repo_id=dataset.repo_id,
-        good=[index for index, each in marks.items() if each.verdict == "good"],
-        bad=[index for index, each in marks.items() if each.is_bad],
+        good=[index for index, mark in marks.items() if mark.verdict == "good"],
+        bad=[index for index, mark in marks.items() if mark.is_bad],
         cuts=stretches("cuts"),
         restored=stretches("restored"),
-        dismissed=[DismissedFinding(i, x.kind, x.seconds) for i, each in marks.items() for x in each.dismissed],
+        dismissed=[DismissedFinding(i, x.kind, x.seconds) for i, mark in marks.items() for x in mark.dismissed],
         unmatched=file.unmatched(),
         review_command=shlex.join(["topawr", "review", "--repo-id", shown(dataset.root)]),
     )
@@ -167,15 +167,17 @@ def _stretch(dataset: Dataset, text: str) -> tuple[int, int, int]:
     return episode.index, *stretch_frames(episode, float(parts[2] or 0), float(parts[3]) if parts[3] else None)
 
 
-def _findings(dataset: Dataset, label_file: Path | None, wanted: list[str]) -> Iterator[Finding]:
+def _findings(
+    dataset: Dataset, label_file: Path | None, outcomes: Given | None, wanted: list[str]
+) -> Iterator[Finding]:
     if label_file is None:
         raise TopawrError(f"{dataset.repo_id} has no findings to dismiss.", "Run `topawr relabel` first.")
-    assessment = assess(read_facts(dataset, dataset.episodes, read_labelled(label_file, dataset.episodes)))
+    assessment = assess(read_facts(dataset, dataset.episodes, read_labelled(label_file, dataset.episodes), outcomes))
     for text in wanted:
         if not (parts := re.fullmatch(r"\s*(\d+)\s*:\s*(\w+)\s*", text)):
             raise TopawrError(f"Cannot read the finding '{text}'.", "Write EPISODE:KIND, like 7:idle.")
         index, kind = _episode(dataset, parts[1]).index, parts[2].lower()
-        own = assessment.episodes[index].findings
-        if kind not in (kinds := sorted({finding.kind for finding in own})):
+        found = assessment.episodes[index].findings
+        if kind not in (kinds := sorted({finding.kind for finding in found})):
             raise TopawrError(f"Episode {index} has no finding '{kind}'.", f"It has: {', '.join(kinds) or 'none'}.")
-        yield from (finding for finding in own if finding.kind == kind)
+        yield from (finding for finding in found if finding.kind == kind)

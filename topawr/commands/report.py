@@ -1,19 +1,19 @@
 """`topawr report`: one HTML page that opens offline."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from topawr.commands.labelled import dataset_of, facts_alone, labelled_facts
 from topawr.data.choose import choose_episodes
-from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.dataset import open_dataset
 from topawr.data.profile import dataset_profile
 from topawr.labels import foreign
 from topawr.labels.file import label_path, read_labels
 from topawr.research.audit.result import AUDIT_FILE
 from topawr.rounds.folder import IMPROVE_FILE
 from topawr.support import workspace
-from topawr.support.console import note
+from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import claimed, shown, writing
 from topawr.support.result import Result
@@ -58,40 +58,46 @@ def report(
         raise TopawrError("--overlay draws labels on their videos.", "Give a label file, and leave out --no-videos.")
     wanted = Path(out).expanduser() if out else workspace.OUTPUTS / "reports" / f"{found[0][0]}.html"
     with claimed(wanted, bool(out), "--out") as page:
-        return _report(page, found, repo_id, outcomes, episodes, videos, overlay)
+        require_replaceable(page)
+        media = Media(page.with_name(f"{page.stem}_files"))
+        builders: dict[str, Callable[[Path], Section]] = {
+            "labels": lambda path: _labels(path, repo_id, outcomes, episodes, media if videos else None, overlay),
+            "audit": audit_section,
+            "training": training_section,
+            "evaluation": lambda path: evaluation_section(path, media if videos else None),
+            "rounds": rounds_section,
+        }
+        sections = [builders[kind](path) for kind, path in found]
+        with writing(page, "Free some space, or give --out a place on another disk. --no-videos needs less."):
+            media.write()
+            write_page(page, sections)
+    folder = media.folder if videos and media.folder.is_dir() else None
+    return ReportResult(page, [kind for kind, _ in found], folder, list(filter(Path.exists, media.overlays)))
 
 
-def _report(
-    page: Path,
-    found: list[tuple[str, Path]],
+def _labels(
+    path: Path,
     repo_id: str | Path | None,
     outcomes: str | Path | None,
     episodes: str | Iterable[int] | None,
-    videos: bool,
+    media: Media | None,
     overlay: bool,
-) -> ReportResult:
-    require_replaceable(page)
-    media = Media(page.with_name(f"{page.stem}_files"))
-    sections: list[Section] = []
-    for kind, path in found:
-        if kind == "labels":
-            labels, dataset = read_labels(path), _dataset(path, repo_id)
-            if dataset is None and (outcomes or episodes is not None):
-                raise TopawrError(f"The dataset of {path} is not beside it.", "Name it with --repo-id.")
-            table = Path(outcomes).expanduser() if outcomes else dataset_profile(repo_id).outcomes if repo_id else None
-            filmed = [e.index for e in choose_episodes(dataset, episodes)] if dataset else list(labels.measurements)
-            sections.append(labels_section(path, labels, dataset, table, media, filmed if videos else (), overlay))
-        elif kind == "rounds":
-            sections.append(rounds_section(path))
-        elif kind == "evaluation":
-            sections.append(evaluation_section(path, media if videos else None))
-        else:
-            sections.append(audit_section(path) if kind == "audit" else training_section(path))
-    with writing(page, "Free some space, or give --out a place on another disk. --no-videos needs less."):
-        media.write()
-        write_page(page, sections)
-    folder = media.folder if videos and media.folder.is_dir() else None
-    return ReportResult(page, [section.kind for section in sections], folder, [x for x in media.overlays if x.exists()])
+) -> Section:
+    labels, profile = read_labels(path), dataset_profile(repo_id) if repo_id else None
+    dataset = open_dataset(profile.repo_id, profile.root) if profile else dataset_of(path)
+    if dataset is None:
+        if outcomes or episodes is not None:
+            raise TopawrError(f"The dataset of {path} is not beside it.", "Name it with --repo-id.")
+        if media:
+            warn("The labels' dataset is not beside them, so there are no videos. Name it with --repo-id.")
+        return labels_section(path, facts_alone(path, labels), None, {})
+    chosen = choose_episodes(dataset, episodes)
+    if media:
+        dataset.fetch_videos((x for x in chosen if x.index in labels.measurements), labels.settings.camera)
+    table = Path(outcomes).expanduser() if outcomes else profile.outcomes if profile else None
+    facts, footage = labelled_facts(path, labels, dataset, table)
+    filmed = {episode.index: footage[episode.index] for episode in chosen if episode.index in footage}
+    return labels_section(path, facts or facts_alone(path, labels), dataset, filmed, media, overlay)
 
 
 def _latest_labels() -> str:
@@ -129,15 +135,3 @@ def _recognise(path: Path) -> tuple[str, Path]:
         f"{path} holds nothing to report on." if path.exists() else f"{path} does not exist.",
         "Give a label file or a labelled dataset, or the folder of an audit, a training run, an evaluation or rounds.",
     )
-
-
-def _dataset(labels: Path, given: str | Path | None) -> Dataset | None:
-    if given:
-        profile = dataset_profile(given)
-        return open_dataset(profile.repo_id, profile.root)
-    entries = [entry for entry in workspace.recent("labels") if Path(entry.path) == labels.resolve()]
-    for root in [*(Path(entry.root) for entry in entries), labels.resolve().parent.parent]:
-        if root.is_dir():
-            with suppress(TopawrError):
-                return open_dataset(str(root))
-    return None

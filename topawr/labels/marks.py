@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from topawr.data.episode import Episode
 from topawr.labels.findings import Finding
 from topawr.labels.motion import APPROACH_S
-from topawr.support.arrays import Spans, mask_of, spans_of
+from topawr.support.arrays import Mask, Spans, mask_of, spans_of
 from topawr.support.errors import TopawrError
 
 type Verdict = Literal["good", "bad"]
@@ -35,8 +32,8 @@ class Dismissed:
             return False
         if finding.seconds is None or self.seconds is None:
             return True
-        (start, end), (own_start, own_end) = finding.seconds, self.seconds
-        return min(end, own_end) - max(start, own_start) >= (end - start) / 2
+        (start, end), (since, until) = finding.seconds, self.seconds
+        return min(end, until) - max(start, since) >= (end - start) / 2
 
 
 @dataclass(frozen=True)
@@ -57,20 +54,26 @@ class Mark:
         """As a known outcome: 1 is success, 0 failure."""
         if self.is_bad:
             return 0.0
-        return 1.0 if self.verdict or any(each.kind == _UNFINISHED for each in self.dismissed) else None
+        return 1.0 if self.verdict or any(wrong.kind == _UNFINISHED for wrong in self.dismissed) else None
 
     def dismisses(self, finding: Finding) -> bool:
-        return any(each.covers(finding) for each in self.dismissed)
+        return any(wrong.covers(finding) for wrong in self.dismissed)
 
-    def cut_frames(self, length: int) -> NDArray[np.bool_]:
+    def fits(self, length: int) -> bool:
+        return all(0 <= first < stop <= length for first, stop in (*self.cuts, *self.restored))
+
+    def cut_frames(self, length: int) -> Mask:
         """The frames that must not be used. In a bad episode, that is all of them."""
         return mask_of(self.cuts, length) | self.is_bad
 
-    def restored_frames(self, length: int, fps: float) -> NDArray[np.bool_]:
+    def restored_frames(self, length: int, fps: float) -> Mask:
         """The frames that no reward may take away: those restored, and those of a dismissed pause or mistake."""
-        spans = [(each.seconds, _LEADS[each.kind]) for each in self.dismissed if each.seconds and each.kind in _LEADS]
-        dismissed = [(max(0, round((start - lead) * fps)), round(end * fps)) for (start, end), lead in spans]
-        return mask_of([*self.restored, *dismissed], length) & ~self.cut_frames(length)
+        spans = list(self.restored)
+        for wrong in self.dismissed:
+            if wrong.seconds and wrong.kind in _LEADS:
+                start, end = wrong.seconds
+                spans.append((max(0, round((start - _LEADS[wrong.kind]) * fps)), round(end * fps)))
+        return mask_of(spans, length) & ~self.cut_frames(length)
 
     def with_stretch(self, first: int, stop: int, cut: bool | None) -> Self:
         """With those frames cut, restored (False) or unmarked (None). The latest word on a frame counts."""
@@ -80,8 +83,9 @@ class Mark:
         return replace(self, cuts=spans_of(cuts), restored=spans_of(restored))
 
     def with_finding(self, finding: Finding, dismissed: bool) -> Self:
-        own = [Dismissed(finding.kind, finding.seconds, finding.subject)] if dismissed else []
-        return replace(self, dismissed=(*(each for each in self.dismissed if not each.covers(finding)), *own))
+        others = [wrong for wrong in self.dismissed if not wrong.covers(finding)]
+        added = [Dismissed(finding.kind, finding.seconds, finding.subject)] if dismissed else []
+        return replace(self, dismissed=(*others, *added))
 
 
 # By the number that each episode has now. An episode with no mark is absent.

@@ -72,6 +72,7 @@ class MarksFile:
         self._dataset = dataset
         self._episodes = {episode.index: episode for episode in dataset.episodes}
         self._digests: dict[tuple[int, str], str | None] = {}
+        self._hasty: set[int] = set()
         self._by_length: dict[int, list[Episode]] = defaultdict(list)
         for episode in dataset.episodes:
             self._by_length[episode.length].append(episode)
@@ -97,11 +98,17 @@ class MarksFile:
                 entries, others = self._matched()
                 for index, mark in edit({index: entry.mark for index, entry in entries.items()}).items():
                     episode = self._episodes[index]
+                    self._hasty |= {index} if hasty else set()
                     entries[index] = _Entry(index, episode.length, tuple(self._fingerprints(episode, hasty)), mark)
                 entries = {index: entry for index, entry in sorted(entries.items()) if entry.mark != NO_MARK}
                 content = [asdict(entry) for entry in (*entries.values(), *others)]
                 write_json(self.path, {"format_version": FORMAT_VERSION, "episodes": content})
         return {index: entry.mark for index, entry in entries.items()}
+
+    def count_copies(self) -> None:
+        """Saves the hasty changes again, now that all episodes are read."""
+        if self._hasty:
+            self.change(lambda marks: {index: marks[index] for index in self._hasty & marks.keys()})
 
     def read_ahead(self, episode: Episode) -> None:
         """Reads what a change to an episode of its length will need of it."""
@@ -182,7 +189,7 @@ def _entries(content: dict[str, Any]) -> list[_Entry]:
         fault = error.errors()[0]
         raise ValueError(f"at episodes.{'.'.join(map(str, fault['loc']))}, {fault['msg'].lower()}") from error
     for entry in entries:
-        if not all(0 <= first < stop <= entry.length for first, stop in (*entry.mark.cuts, *entry.mark.restored)):
+        if not entry.mark.fits(entry.length):
             raise ValueError(f"a stretch of episode {entry.episode} is not within its {entry.length} frames")
         if not all(0 <= each.copy < each.copies for each in entry.fingerprints):
             raise ValueError(f"a fingerprint of episode {entry.episode} has no such copy")

@@ -1,48 +1,60 @@
-"""An episode's findings, marks and notes, in the form in which the report and the review page draw them."""
+"""An assessed episode, in the form in which the report and the review page draw it. Times are in seconds."""
 
 from dataclasses import asdict
 from typing import Any
 
 from topawr.assess.assessment import Assessed
-from topawr.assess.flaws.idle import IDLE
+from topawr.assess.flaws.registry import FLAWS
 from topawr.assess.pieces import KEPT
 from topawr.labels.findings import Finding
 from topawr.labels.measurement import UNSURE, Measurement
 from topawr.support.arrays import Spans, spans_of
 from topawr.ui import charts
 
-_LEFT_OUT = "Training leaves this out, unless you dismiss it."
+_MEANINGS = {flaw.reason: flaw.meaning for flaw in FLAWS}
 
 
-def annotations(episode: Assessed) -> dict[str, Any]:
-    """Times are in seconds."""
-    mark, fps = episode.take.mark, episode.take.fps
+def outline(episode: Assessed) -> dict[str, Any]:
+    """Its row in a list of episodes."""
+    take, mark = episode.take, episode.take.mark
 
     def described(finding: Finding) -> dict[str, Any]:
-        effect = _LEFT_OUT if finding in episode.removing else ""
+        effect = "Training leaves this out, unless you dismiss it." if finding in episode.removing else ""
         return asdict(finding) | {"dismissed": mark.dismisses(finding), "effect": effect}
 
     return {
+        "episode": take.index,
+        "task": take.task,
+        "fps": take.fps,
+        "seconds": round((take.length - 1) / take.fps, 3),
+        "mean_weight": round(float(episode.weights.mean()), 4),
         "findings": [described(finding) for finding in episode.findings],
         "verdict": mark.verdict,
         "outcome": episode.outcome,
-        "cuts": in_seconds(mark.cuts, fps),
-        "restored": in_seconds(mark.restored, fps),
+        "cuts": in_seconds(mark.cuts, take.fps),
+        "restored": in_seconds(mark.restored, take.fps),
     }
 
 
 def drawn(episode: Assessed, points: int) -> dict[str, Any]:
     """Its curves, with so many points at most, and the stretches that are drawn over them."""
-    take = episode.take
-    has_progress = take.curve and take.curve.weight is None
+    take, curve = episode.take, episode.take.curve
+    stretches = {reason: stretches_of(episode, reason) for reason in dict.fromkeys(episode.reasons)}
     return {
-        "progress": charts.thinned(take.curve.progress, points) if take.curve and has_progress else [],
+        "progress": charts.thinned(curve.progress, points) if curve and curve.weight is None else [],
         "weight": charts.thinned(episode.weights, points),
-        "kept": in_seconds(spans_of(episode.reasons == KEPT), take.fps),
-        "idle": in_seconds(spans_of(episode.reasons == IDLE.reason), take.fps),
+        "kept": stretches.pop(KEPT, []),
+        "left_out": [
+            {"reason": reason, "meaning": _MEANINGS.get(reason, "Too short after a cut"), "stretches": times}
+            for reason, times in stretches.items()
+        ],
         "unsure": take.notes.get(UNSURE, []),
         "notes": _notes(take.measurement, take.fps) if take.measurement else {},
     }
+
+
+def stretches_of(episode: Assessed, reason: str) -> list[list[float]]:
+    return in_seconds(spans_of(episode.reasons == reason), episode.take.fps)
 
 
 def in_seconds(spans: Spans, fps: float) -> list[list[float]]:
@@ -52,18 +64,16 @@ def in_seconds(spans: Spans, fps: float) -> list[list[float]]:
 def _notes(measurement: Measurement, fps: float) -> dict[str, list[tuple[float | None, str]]]:
     """By heading: lines of text, each with the second that it is about."""
     notes, seconds = measurement.notes, (measurement.anchors / fps).round(2).tolist()
-    steps = []
-    for step in notes.get("steps", ()):
-        ending = "not confirmed" if step["end"] is None else f"confirmed at {step['end']:.1f} s"
-        steps.append(
-            (step["start"], f"{step['text']} ({ending})" + (f" Expected: {step['change']}" if step["change"] else ""))
-        )
+    descriptions = list(zip(seconds, notes.get("descriptions", ()), strict=False))
     found = {
-        "Steps": steps,
+        "Steps": [(step["start"], _step_text(step)) for step in notes.get("steps", ())],
         "Entities (model-written)": [(None, text) for text in notes.get("entities", ())],
         "Success conditions (model-written)": [(None, text) for text in notes.get("conditions", ())],
-        "Descriptions (model-written, without the task)": list(
-            zip(seconds, notes.get("descriptions", ()), strict=False)
-        ),
+        "Descriptions (model-written, without the task)": descriptions,
     }
     return {heading: lines for heading, lines in found.items() if lines}
+
+
+def _step_text(step: dict[str, Any]) -> str:
+    ending = "not confirmed" if step["end"] is None else f"confirmed at {step['end']:.1f} s"
+    return f"{step['text']} ({ending})" + (f" Expected: {step['change']}" if step["change"] else "")

@@ -31,20 +31,11 @@ def require_replaceable(path: Path) -> None:
 
 def write_page(path: Path, sections: list[Section]) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(render(sections), encoding="utf-8", errors="replace")
+        scratch.write_text(render("page.html", sections=sections), encoding="utf-8", errors="replace")
 
 
-def render(sections: list[Section]) -> str:
-    return _environment().get_template("page.html").render(sections=sections)
-
-
-def render_part(template: str, **content: object) -> str:
+def render(template: str, **content: object) -> str:
     return _environment().get_template(template).render(content)
-
-
-def render_review(name: str) -> str:
-    """The review page or its script. Neither holds any of the user's text."""
-    return _environment().get_template(name).render()
 
 
 @cache

@@ -11,7 +11,7 @@ from topawr.support.console import printable
 from topawr.support.errors import TopawrError
 from topawr.support.files import replacing, writing
 from topawr.ui.charts import line_chart, thinned
-from topawr.ui.page import render_part
+from topawr.ui.page import render
 
 _POINTS = 240
 _TITLE_LETTERS = 72
@@ -58,4 +58,4 @@ def plot_curves(
     title = printable(" ".join(title.split())).encode(errors="replace").decode()
     short = title if len(title) <= _TITLE_LETTERS else f"{title[: _TITLE_LETTERS - 1]}…"
     names = [name for name, _, _ in stretches]
-    return Plot(render_part("plot.svg", chart=chart, title=title, short=short, curves=list(curves), bands=names))
+    return Plot(render("plot.svg", chart=chart, title=title, short=short, curves=list(curves), bands=names))

@@ -11,10 +11,10 @@ from topawr.ui.page import Section
 def rounds_section(path: Path) -> Section:
     folder = Folder(path)
     rounds, first = finished_rounds(folder), folder.log(0)
-    numbers = [each.round for each in rounds]
+    numbers = [played.round for played in rounds]
     shares = {
-        "succeeded alone, in %": (numbers, [100 * each.successes / each.trials for each in rounds]),
-        "needed a take-over, in %": (numbers, [100 * each.helped_trials / each.trials for each in rounds]),
+        "succeeded alone, in %": (numbers, [100 * played.successes / played.trials for played in rounds]),
+        "needed a take-over, in %": (numbers, [100 * played.helped_trials / played.trials for played in rounds]),
     }
     content = {
         "rounds": rounds,

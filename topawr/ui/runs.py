@@ -32,7 +32,7 @@ def audit_section(path: Path) -> Section:
         title = datasets[0] if len(datasets) == 1 else f"{len(datasets)} datasets"
         section = Section("audit", f"Audit of {title}", content | {"datasets": datasets})
         try:
-            render([section])  # the template is what reads most of the file
+            render("page.html", sections=[section])  # the template is what reads most of the file
         except UndefinedError as error:
             raise ValueError(error.message) from error
         return section

@@ -14,9 +14,10 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 
 from topawr.data.choose import as_ranges
 from topawr.support.errors import TopawrError
-from topawr.ui.page import render_review
+from topawr.ui.page import render
 from topawr.ui.review.changes import Change
 from topawr.ui.review.media import FirstFrames, Videos, camera_motion
+from topawr.ui.review.recorded import recorded
 from topawr.ui.review.session import Session
 from topawr.ui.review.view import View
 
@@ -52,11 +53,11 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
 
     @app.get("/")
     def page() -> Response:
-        return HTMLResponse(render_review("review.html").encode(errors="replace"))
+        return HTMLResponse(render("review.html").encode(errors="replace"))
 
     @app.get("/review.js")
     def script() -> Response:
-        return Response(render_review("review.js"), media_type="text/javascript")
+        return Response(render("review.js"), media_type="text/javascript")
 
     @app.get("/overview")
     def changed(since: str = "") -> Response:
@@ -70,7 +71,7 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
     @app.get("/{dataset}/episodes/{episode}/joints")
     def joints(dataset: str, episode: int) -> Response:
         view = session.view_of(dataset, episode)
-        return _Json(view.recorded(view.episodes[episode]))
+        return _Json(recorded(view.dataset, view.episodes[episode]))
 
     @app.get("/{dataset}/episodes/{episode}/{camera}.mp4")
     def video(dataset: str, episode: int, camera: int, converted: bool = False) -> Response:

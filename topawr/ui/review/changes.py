@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
+from topawr.data.episode import Episode
 from topawr.labels.findings import Finding
 from topawr.labels.marks import Mark, Verdict, stretch_frames
 from topawr.support.errors import TopawrError
-from topawr.ui.review.view import View
 
 
 class _Change(BaseModel):
@@ -19,7 +19,7 @@ class SetVerdict(_Change):
     action: Literal["verdict"]
     verdict: Verdict | None
 
-    def apply(self, view: View, mark: Mark) -> Mark:
+    def apply(self, episode: Episode, mark: Mark) -> Mark:
         return replace(mark, verdict=self.verdict)
 
 
@@ -29,8 +29,8 @@ class SetStretch(_Change):
     start: FiniteFloat
     end: FiniteFloat | None
 
-    def apply(self, view: View, mark: Mark) -> Mark:
-        frames = stretch_frames(view.episodes[self.episode], self.start, self.end)
+    def apply(self, episode: Episode, mark: Mark) -> Mark:
+        frames = stretch_frames(episode, self.start, self.end)
         return mark.with_stretch(*frames, cut=None if self.action == "unmark" else self.action == "cut")
 
 
@@ -39,9 +39,7 @@ class SetDismissed(_Change):
     finding: Finding
     dismissed: bool
 
-    def apply(self, view: View, mark: Mark) -> Mark:
-        if self.finding not in view.findings(self.episode):
-            raise TopawrError("The episode no longer has that finding.", "Look at its findings again.")
+    def apply(self, episode: Episode, mark: Mark) -> Mark:
         return mark.with_finding(self.finding, self.dismissed)
 
 
@@ -51,10 +49,9 @@ class Undo(_Change):
     before: Mark
     after: Mark
 
-    def apply(self, view: View, mark: Mark) -> Mark:
+    def apply(self, episode: Episode, mark: Mark) -> Mark:
         """Only what that change altered goes back, and only if nothing has altered it since."""
-        length = view.episodes[self.episode].length
-        if not all(0 <= first < stop <= length for first, stop in (*self.before.cuts, *self.before.restored)):
+        if not self.before.fits(episode.length):
             raise TopawrError(f"That step was not made in episode {self.episode}.", "Change its marks directly.")
         altered = [x.name for x in fields(Mark) if getattr(self.before, x.name) != getattr(self.after, x.name)]
         if {"cuts", "restored"} & set(altered):  # no frame may be in both

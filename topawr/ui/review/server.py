@@ -1,17 +1,14 @@
 """Serves the page on this machine alone, from a thread."""
 
-import math
 import os
 import socket
 import tempfile
 import threading
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
-from fastapi import Request, Response
 
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
@@ -19,7 +16,7 @@ from topawr.ui.review.app import Exporter, make_app
 from topawr.ui.review.session import Session
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8765
-_QUIET_S = 1.0
+_REST_S = 0.02
 
 
 class Server:
@@ -28,8 +25,7 @@ class Server:
         listener, folder = _listen(port), tempfile.TemporaryDirectory(prefix="topawr-", ignore_cleanup_errors=True)
         self.port: int = listener.getsockname()[1]
         app = make_app(session, Path(folder.name), export)
-        app.middleware("http")(self._counted)
-        self._answering, self._last_asked, self._stopped = 0, math.inf, threading.Event()
+        self._stopped = threading.Event()
         self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2, ws="none"))
 
         def serve() -> None:
@@ -54,32 +50,16 @@ class Server:
         self._thread.join()
         self._reader.join()
 
-    async def _counted(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        self._answering += 1
-        try:
-            return await answer(request)
-        finally:
-            self._answering -= 1
-            if not request.query_params.get("since"):  # the page asks that all the time
-                self._last_asked = time.monotonic()
-
     def _read_all(self, session: Session) -> None:
-        """Only while the page asks for nothing, since Python's threads would take turns with its requests."""
-        while self._wait_for_quiet():
+        """With rests, since Python's threads take turns, and the page's requests come first."""
+        while not self._stopped.wait(1):
             try:
                 for _ in session.read_all():
-                    if not self._wait_for_quiet():
+                    if self._stopped.wait(_REST_S):
                         return
             except TopawrError as error:  # as when the Hub cannot be reached
                 warn(f"The labels are not yet checked against the videos. {error.cause}")
                 self._stopped.wait(60)
-            self._stopped.wait(1)
-
-    def _wait_for_quiet(self) -> bool:
-        """False once the server has stopped."""
-        while not self._server.should_exit and (self._answering or time.monotonic() < self._last_asked + _QUIET_S):
-            time.sleep(0.05)
-        return not self._server.should_exit
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -30,16 +30,16 @@ function makeEpisodeList(choose) {
   }
 
   function chips(row) {
-    const names = [...(row.verdict ? [row.verdict] : []), ...(row.cuts.length ? ["cut"] : [])];
+    const names = [row.verdict, row.outcome === "in doubt" && row.outcome, row.cuts.length && "cut"].filter(Boolean);
     return [
-      ...names.map((name) => element("span", name, { className: `call ${name}` })),
+      ...names.map((name) => element("span", name, { className: `call ${name.replace(" ", "-")}` })),
       ...kindsOf(row).map((kind) => element("span", kindName(kind), { className: "call" })),
     ];
   }
 
   function itemOf(row) {
     if (!items.has(row.episode)) items.set(row.episode, element("li", "", { role: "option", onclick: () => choose(row.episode) }));
-    const item = items.get(row.episode), look = JSON.stringify([row.spark, row.seconds, row.verdict, row.cuts.length, kindsOf(row)]);
+    const item = items.get(row.episode), look = JSON.stringify([row.spark, row.seconds, row.verdict, row.outcome, row.cuts.length, kindsOf(row)]);
     if (item.look === look) return item;
     const spark = shape("svg", { class: "spark", viewBox: "0 0 100 24", preserveAspectRatio: "none" }), tags = element("div");
     spark.append(shape("polyline", { points: row.spark }));

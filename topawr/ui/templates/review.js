@@ -83,7 +83,7 @@ async function fetchJoints() {
 }
 
 function choose(number) {
-  shown = { ...rowOf(number), fps: 30, progress: [], weight: [], unsure: [], notes: {} };
+  shown = { ...rowOf(number), progress: [], weight: [], left_out: [], unsure: [], notes: {} };
   $("#joints g").replaceChildren();
   begin(null);
   showView("episode");

@@ -14,6 +14,9 @@ function shape(name, attributes, text) {
 
 const kindName = (kind) => kind.replaceAll("_", " ");
 const timesText = ([start, end]) => `${start.toFixed(1)}–${end.toFixed(1)} s`;
+const holds = ([start, end], second) => start <= second && second < end;
+// What training leaves out, by its cause. The user's own marks are shown as such.
+const leftOutOf = (episode) => episode.left_out.filter((cause) => !["bad", "cut"].includes(cause.reason));
 
 // An SVG's units are pixels, so that its text has one size at any width.
 function makeTimeAxis(svg, seconds) {
@@ -75,7 +78,7 @@ function makeCurves(root) {
     find(".weight").setAttribute("points", `${axis.left},${y(0)} ${weights} ${axis.right},${y(0)}`);
     drawAxes();
     drawFindings();
-    drawStretches("idle", shown.idle ?? []);
+    drawStretches("left-out", leftOutOf(shown).flatMap((cause) => cause.stretches));
     drawStretches("unsure", shown.unsure, top, 6);
     drawStretches("take-over", shown.take_overs ?? [], bottom() - 8, 8);
     drawStretches("cut", shown.verdict === "bad" ? [[0, shown.seconds]] : shown.cuts);
@@ -88,6 +91,8 @@ function makeCurves(root) {
     const at = (values) => values[Math.round(now / shown.seconds * (values.length - 1))]?.toFixed(2) ?? "–";
     find(".now-progress").value = at(shown.progress);
     find(".now-weight").value = at(shown.weight);
+    const cause = leftOutOf(shown).find(({ stretches }) => stretches.some((stretch) => holds(stretch, now)));
+    find(".now-left-out").value = cause ? `here: ${cause.meaning.toLowerCase()}` : "";
     if (!axis) return;
     const place = { x1: axis.x(now), x2: axis.x(now), y1: top - 6, y2: bottom() };
     for (const [key, value] of Object.entries(place)) find(".curves .cursor").setAttribute(key, value);
@@ -116,7 +121,15 @@ function listNotes(root, shown, seek, buttons = () => []) {
     return item;
   }
   const stretch = (name, text) => (each) => line(name, name, timesText(each), each[0], text, buttons("stretch", each));
+  function leftOut({ meaning, stretches }) {
+    const lengths = stretches.map(([start, end]) => end - start), longest = stretches[lengths.indexOf(Math.max(...lengths))];
+    const total = `${lengths.reduce((a, b) => a + b).toFixed(1)} s`;
+    const more = stretches.length > 1 ? ` This is the longest of ${stretches.length} stretches, ${total} in all.` : "";
+    return line("", "", timesText(longest), longest[0], `${meaning}.${more}`);
+  }
+  const doubt = line("in-doubt", "in doubt", "", 0, "It may have failed. It is kept, unless you mark it bad.");
   const lists = {
+    "Outcome": shown.outcome === "in doubt" ? [doubt] : [],
     "Findings": shown.findings.map((each) => line(
       each.dismissed ? "dismissed" : "finding", kindName(each.kind), each.seconds && timesText(each.seconds),
       each.seconds?.[0], each.dismissed ? `Dismissed: ${each.text}` : `${each.text} ${each.effect}`, buttons("finding", each))),
@@ -125,6 +138,7 @@ function listNotes(root, shown, seek, buttons = () => []) {
       ...shown.cuts.map(stretch("cut", "Never trained on.")),
       ...shown.restored.map(stretch("restored", "Trained on with a full weight.")),
     ],
+    "Left out of training": leftOutOf(shown).map(leftOut),
   };
   for (const [heading, lines] of Object.entries(shown.notes)) {
     lists[heading] = lines.map(([second, text]) => line("", "", second === null ? "" : `${second.toFixed(1)} s`, second, text));
