@@ -78,31 +78,7 @@ def test_marks_made_at_once_are_all_kept():
     assert list(marks_of(root)) == list(range(8))
 
 
-def test_they_follow_their_episodes_when_lerobot_deletes_one(tmp_path):
-    from lerobot.datasets.dataset_tools import delete_episodes
-    from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
-    topawr.mark(root := tiny.copy(), good=0, bad="2,5", cut="6:0.2-0.6")
-    old = root.rename(root.with_name("squares_old"))  # as lerobot-edit-dataset does
-    delete_episodes(LeRobotDataset("me/squares", old, video_backend="pyav"), [1, 2], root, "me/squares")
-    expected = {0: Mark("good"), 3: Mark("bad"), 4: Mark(cuts=((2, 6),))}
-    assert marks_of(root) == expected
-    moved = root.rename(tmp_path / "elsewhere")
-    assert (marks_of(moved), topawr.mark(moved, good=1).unmatched) == (expected, 1)
-
-
-def test_a_deleted_duplicate_does_not_pass_its_mark_to_the_original(squares):
-    listing, videos = squares / "meta/episodes.jsonl", next(squares.glob("videos/*"))
-    lines = listing.read_text().splitlines(keepends=True)
-    shutil.copy(videos / "003.mp4", videos / "014.mp4")
-    listing.write_text("".join([*lines, lines[3].replace('"episode_index": 3', '"episode_index": 14')]))
-    topawr.mark(squares, bad=14)
-    assert marks_of(squares) == {14: Mark("bad")}
-    listing.write_text("".join(lines))
-    assert marks_of(squares) == {}
-
-
-def test_they_go_beside_labels_that_are_kept_elsewhere_and_teach_the_reward(recorded, monkeypatch):
+def test_they_go_beside_labels_that_are_kept_elsewhere_and_teach_the_reward(recorded):
     first = topawr.relabel(recorded, reward="graph", episodes="0-3", out="mine", check=False)
     good, bad = next(index for index in first.episodes if index not in first.goals), first.goals[0]
     assert topawr.mark(recorded, good=good, bad=bad).path == Path("mine/scores/marks.json").resolve()

@@ -16,7 +16,7 @@ from topawr.data.profile import dataset_profile
 from topawr.labels.file import find_labels
 from topawr.labels.findings import Finding
 from topawr.labels.marks import NO_MARK, Mark, Marks, stretch_frames
-from topawr.labels.marks_file import MarksFile
+from topawr.labels.marks_file import MarksFile, Misfit
 from topawr.labels.match import read_labelled
 from topawr.support import workspace
 from topawr.support.errors import TopawrError
@@ -57,6 +57,8 @@ class MarkResult(Result):
     dismissed: list[DismissedFinding]
     # How many marks are for episodes that the dataset no longer has.
     unmatched: int
+    # Other commands stop until their episodes are marked again, or cleared.
+    misfits: list[Misfit]
     review_command: str
 
     def summary(self) -> str:
@@ -66,7 +68,10 @@ class MarkResult(Result):
             "Cut, so never trained on": ", ".join(f"{x.episode}:{_times(x.seconds)}" for x in self.cuts),
             "Restored": ", ".join(f"{x.episode}:{_times(x.seconds)}" for x in self.restored),
             "Dismissed": ", ".join(f"{x.episode}:{x.kind}" for x in self.dismissed),
-            "For episodes that were deleted or changed, so not in use": self.unmatched,
+            "For episodes that were deleted, so not in use": self.unmatched,
+            "These no longer fit, so mark their episodes again or --clear them": "; ".join(
+                x.text for x in self.misfits
+            ),
         }
         lines = [f"  {title}: {text}" for title, text in parts.items() if text]
         title = f"Marks of {self.repo_id}, in {shown(self.path)}:" if lines else f"{self.repo_id} has no marks."
@@ -115,12 +120,14 @@ def mark(
         return new
 
     file = MarksFile(dataset, label_file)
-    marks = file.change(edit) if goods or bads or cleared or stretches or findings else file.read()
-    return _result(dataset, file, marks)
+    if goods or bads or cleared or stretches or findings:
+        file.change(edit)
+    return _result(dataset, file)
 
 
-def _result(dataset: Dataset, file: MarksFile, marks: Marks) -> MarkResult:
-    rates = {episode.index: episode.fps for episode in dataset.episodes}
+def _result(dataset: Dataset, file: MarksFile) -> MarkResult:
+    rates, found = {episode.index: episode.fps for episode in dataset.episodes}, file.read()
+    marks = found.marks
 
     def stretches(name: str) -> list[MarkedStretch]:
         spans = [(index, *span) for index, mark in marks.items() for span in getattr(mark, name)]
@@ -134,7 +141,8 @@ def _result(dataset: Dataset, file: MarksFile, marks: Marks) -> MarkResult:
         cuts=stretches("cuts"),
         restored=stretches("restored"),
         dismissed=[DismissedFinding(i, x.kind, x.seconds) for i, mark in marks.items() for x in mark.dismissed],
-        unmatched=file.unmatched(),
+        unmatched=found.unmatched,
+        misfits=found.misfits,
         review_command=shlex.join(["topawr", "review", "--repo-id", shown(dataset.root)]),
     )
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import numpy as np
+
 from topawr.data.episode import Episode
-from topawr.labels.findings import Finding
+from topawr.labels.findings import Finding, seconds_of
 from topawr.labels.motion import APPROACH_S
-from topawr.support.arrays import Mask, Spans, mask_of, spans_of
+from topawr.support.arrays import Array, Mask, Spans, mask_of, spans_of
 from topawr.support.errors import TopawrError
 
 type Verdict = Literal["good", "bad"]
@@ -86,6 +88,38 @@ class Mark:
         others = [wrong for wrong in self.dismissed if not wrong.covers(finding)]
         added = [Dismissed(finding.kind, finding.seconds, finding.subject)] if dismissed else []
         return replace(self, dismissed=(*others, *added))
+
+    def joined(self, other: "Mark") -> Self:
+        """With another mark of the same episode. Where the two disagree, the frames stay out."""
+        verdict = other.verdict if other.is_bad else self.verdict or other.verdict
+        mark = replace(self, verdict=verdict, dismissed=tuple(dict.fromkeys([*self.dismissed, *other.dismissed])))
+        for first, stop in other.restored:
+            mark = mark.with_stretch(first, stop, cut=False)
+        for first, stop in (*self.cuts, *other.cuts):
+            mark = mark.with_stretch(first, stop, cut=True)
+        return mark
+
+    def moved(self, sources: Array, old_fps: float, fps: float) -> Self:
+        """For the episode after an edit. `sources` says which frame each of its frames was before."""
+
+        def frames_now(spans: Spans) -> Spans:
+            return spans_of(mask_of(np.searchsorted(sources, spans).tolist(), len(sources)))
+
+        dismissed = []
+        for wrong in self.dismissed:
+            if wrong.seconds:
+                first, stop = np.searchsorted(sources, np.round(np.multiply(wrong.seconds, old_fps))).tolist()
+                wrong = replace(wrong, seconds=seconds_of((first, stop), fps))
+                if first == stop:
+                    continue
+            dismissed.append(wrong)
+        return replace(self, cuts=frames_now(self.cuts), restored=frames_now(self.restored), dismissed=tuple(dismissed))
+
+    def in_words(self, fps: float) -> str:
+        words: list[str] = [self.verdict] if self.verdict else []
+        for name, spans in (("cut", self.cuts), ("restored", self.restored)):
+            words += ["{} {}-{} s".format(name, *seconds_of(span, fps)) for span in spans]
+        return ", ".join([*words, *(f"{wrong.kind} dismissed" for wrong in self.dismissed)])
 
 
 # By the number that each episode has now. An episode with no mark is absent.

@@ -1,196 +1,195 @@
-"""Keeps marks in `scores/marks.json`, and finds their episodes in the dataset as it is now."""
+"""Keeps a dataset's marks in `scores/marks.json`, beside its labels, and finds that file from any directory."""
 
 import hashlib
+import shlex
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
-from topawr.data import choose
+from topawr.data.choose import as_ranges
 from topawr.data.dataset import Dataset
-from topawr.data.episode import Episode
-from topawr.data.joints import joint_features, read_joints
+from topawr.data.hub import lerobot_home
+from topawr.data.limits import snapshot_repository
 from topawr.labels.file import label_files, label_path
+from topawr.labels.mark_following import Following, Placed
+from topawr.labels.marked_episode import Identities, MarkedEpisode
 from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.support.console import note, warn
-from topawr.support.errors import EpisodeError, TopawrError
+from topawr.support.errors import TopawrError
 from topawr.support.files import read_versioned, replacing, shown, write_json, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKS_FILE = "marks.json"
-_JOINTS = "joints"
+_NOTE_VERSION = 1
+_STORED = TypeAdapter(list[MarkedEpisode])
 
 
 @dataclass(frozen=True)
-class _Fingerprint:
-    # "joints", or a camera. The joints survive a new encoding of the videos, and a video survives new units.
-    of: str
-    digest: str
-    # How many episodes had this very digest, and which of them this one is, from 0.
-    copies: int = 1
-    copy: int = 0
+class Misfit:
+    """A mark whose episode has changed so much that only the user can say what becomes of it."""
+
+    # The episodes that it may be about. A new mark on one of them takes its place.
+    episodes: list[int]
+    text: str
 
 
 @dataclass(frozen=True)
-class _Entry:
-    # Its number when it was marked.
-    episode: int
-    length: int
-    fingerprints: tuple[_Fingerprint, ...]
-    mark: Mark
-
-
-_ENTRIES = TypeAdapter(list[_Entry])
+class AllMarks:
+    marks: dict[int, Mark]
+    misfits: list[Misfit]
+    # How many are for episodes that the dataset no longer has. They stay in the file.
+    unmatched: int
 
 
 def read_marks(dataset: Dataset, labels: Path | None = None) -> dict[int, Mark]:
-    """`labels` is the label file in use, if there is one."""
-    return MarksFile(dataset, labels).read()
+    """`labels` is the label file in use, if there is one. No command goes on without a mark that was made."""
+    found = MarksFile(dataset, labels).read()
+    if found.misfits:
+        raise misfit_error(dataset, found.misfits)
+    return found.marks
 
 
-def marks_path(dataset: Dataset, labels: Path | None = None) -> Path:
-    """A dataset has one file of marks: where it is already, or else beside its labels."""
-    places = [file.resolve().with_name(MARKS_FILE) for file in (*([labels] if labels else []), *label_files(dataset))]
-    found = [place for place in dict.fromkeys(places) if place.is_file()]
-    if len(found) > 1:
-        warn(f"Using the marks in {shown(found[0])}, and not those in {shown(found[1])}. Delete one of the two.")
-    return (found or places)[0]
+def misfit_error(dataset: Dataset, misfits: list[Misfit]) -> TopawrError:
+    numbers = as_ranges({index for misfit in misfits for index in misfit.episodes})
+    command = shlex.join(["topawr", "mark", "--repo-id", shown(dataset.root), "--clear", numbers])
+    texts = "; ".join(misfit.text for misfit in misfits)
+    return TopawrError(
+        f"These marks no longer fit, since their episodes have changed: {texts}.",
+        f"Mark those episodes again, which replaces their old marks. Or drop the old marks: {command}",
+    )
 
 
 class MarksFile:
-    """Every call reads the file again, so that several programs can mark at once."""
+    """Every call reads the disk again, so that several programs can mark at once.
+
+    A dataset has one such file. But if a second has come about, as in another working directory, both count.
+    """
 
     def __init__(self, dataset: Dataset, labels: Path | None = None) -> None:
-        self.path = marks_path(dataset, labels)
-        self._dataset = dataset
+        self.identities = Identities(dataset)
+        self._dataset, self._labels = dataset, labels
         self._episodes = {episode.index: episode for episode in dataset.episodes}
-        self._digests: dict[tuple[int, str], str | None] = {}
         self._hasty: set[int] = set()
-        self._by_length: dict[int, list[Episode]] = defaultdict(list)
-        for episode in dataset.episodes:
-            self._by_length[episode.length].append(episode)
+        beside = [file.resolve().with_name(MARKS_FILE) for file in filter(None, [labels, *label_files(dataset)])]
+        self.places = list(dict.fromkeys([*beside, *_noted_places(dataset)]))
         if not self.path.exists():
             self._take_over()
+        _note_places(dataset, self.places)
 
-    def read(self) -> dict[int, Mark]:
-        return {index: entry.mark for index, entry in self._matched()[0].items()}
+    @property
+    def path(self) -> Path:
+        """Where new marks go."""
+        return self._files()[0]
 
-    def unmatched(self) -> int:
-        """How many marks are for episodes that the dataset no longer has. They stay in the file."""
-        return len(self._matched()[1])
+    def read(self) -> AllMarks:
+        return _gathered(found for file in self._files() for found in self._placed(file))
 
     def change(self, edit: Callable[[Marks], Marks], hasty: bool = False) -> dict[int, Mark]:
         """`edit` gets the marks as they are, and gives those that change. All of them are saved, or none.
 
-        To count an episode's copies, all episodes of its length are read. With `hasty`, only those read so far count.
+        With `hasty`, few files are read, and `count_copies` has to follow.
         """
         remedy = "Free some space. For a read-only dataset, run `topawr relabel --out DIR` first: the marks go there."
-        with writing(self.path, remedy):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path.with_name(f".{self.path.stem}.lock")):
-                entries, others = self._matched()
-                for index, mark in edit({index: entry.mark for index, entry in entries.items()}).items():
-                    episode = self._episodes[index]
-                    self._hasty |= {index} if hasty else set()
-                    entries[index] = _Entry(index, episode.length, tuple(self._fingerprints(episode, hasty)), mark)
-                entries = {index: entry for index, entry in sorted(entries.items()) if entry.mark != NO_MARK}
-                content = [asdict(entry) for entry in (*entries.values(), *others)]
-                write_json(self.path, {"format_version": FORMAT_VERSION, "episodes": content})
-        return {index: entry.mark for index, entry in entries.items()}
+        with writing(path := self.path, remedy):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_name(f".{path.stem}.lock")):
+                placed = {file: self._placed(file) for file in self._files()}
+                marks = _gathered(found for in_file in placed.values() for found in in_file).marks
+                changed = edit(marks)
+                kept = {index: mark for index, mark in changed.items() if mark != NO_MARK}
+                new = [self.identities.marked(self._episodes[index], mark, hasty) for index, mark in kept.items()]
+                for file, in_file in placed.items():
+                    others = list(self._without(in_file, changed))
+                    if file == path or len(others) < len(in_file):
+                        _write(file, [*others, *new] if file == path else others)
+        if hasty:
+            self._hasty |= changed.keys()
+        _note_places(self._dataset, self.places)
+        return {index: mark for index, mark in sorted({**marks, **changed}.items()) if mark != NO_MARK}
 
     def count_copies(self) -> None:
         """Saves the hasty changes again, now that all episodes are read."""
         if self._hasty:
             self.change(lambda marks: {index: marks[index] for index in self._hasty & marks.keys()})
 
-    def read_ahead(self, episode: Episode) -> None:
-        """Reads what a change to an episode of its length will need of it."""
-        if len(self._by_length[episode.length]) > 1 and not self._digest(episode, _JOINTS) and self._camera:
-            self._digest(episode, self._camera)
+    def _files(self) -> list[Path]:
+        """In one order from every directory, with the dataset's own folder last."""
+        root = self._dataset.root.resolve()
+        found = sorted(filter(Path.is_file, self.places), key=lambda file: (file.is_relative_to(root), file))
+        return found or self.places[:1]
+
+    def _placed(self, file: Path) -> list[Placed]:
+        remedy = "Correct it, or move it away and mark the episodes again."
+        stored = read_versioned(file, FORMAT_VERSION, _parsed, remedy)
+        return Following(stored, self.identities, self._labels).placed() if stored else []
+
+    def _without(self, placed: list[Placed], changed: Marks) -> Iterator[MarkedEpisode]:
+        for found in placed:
+            if not any(episode.index in changed for episode in found.episodes):
+                yield self.identities.renewed(found.stored, found.episodes[0]) if found.is_unchanged else found.stored
 
     def _take_over(self) -> None:
         """LeRobot edits a dataset by moving it to NAME_old, with our files, and its next edit deletes that folder."""
         root = self._dataset.root.resolve()
         old = label_path(root.parent / f"{root.name}_old").with_name(MARKS_FILE)
-        if any(self._find(entry) is not None for entry in _read(old)):
+        if any(found.episodes for found in self._placed(old)):
             note(f"The dataset was edited, so its marks are copied from {shown(old)}.")
             with writing(self.path), replacing(self.path) as scratch:
                 shutil.copyfile(old, scratch)
 
-    def _matched(self) -> tuple[dict[int, _Entry], list[_Entry]]:
-        matched, others = {}, []
-        for entry in _read(self.path):
-            if (index := self._find(entry)) is None or index in matched:
-                others.append(entry)
-            else:
-                matched[index] = entry
-        return dict(sorted(matched.items())), others
 
-    def _find(self, entry: _Entry) -> int | None:
-        """Once one of several copies is deleted, nothing says which, so the mark passes to none of the others."""
-        peers = self._by_length.get(entry.length, [])
-        same_number = [episode for episode in peers if episode.index == entry.episode]
-        if not entry.fingerprints:  # it could not be read then, and is known by its number while that lasts
-            return next((each.index for each in same_number if not any(self._fingerprints(each))), None)
-        for own in sorted(entry.fingerprints, key=lambda each: each.copies):
-            unmoved = self._having(same_number, own.of, own.digest) if own.copies == 1 else []
-            if len(found := unmoved or self._having(peers, own.of, own.digest)) >= own.copies:
-                return found[own.copy].index
-        return None
-
-    def _fingerprints(self, episode: Episode, hasty: bool = True) -> Iterator[_Fingerprint]:
-        peers = self._by_length[episode.length]
-        if self._camera:
-            self._dataset.fetch_videos([episode], self._camera)
-        for of in filter(None, (_JOINTS, self._camera)):
-            if digest := self._digest(episode, of):
-                peers = [each for each in peers if not hasty or (each.index, of) in self._digests]
-                peers = self._having(peers, of, digest)  # so that few videos are read
-                yield _Fingerprint(of, digest, len(peers), peers.index(episode))
-
-    @cached_property
-    def _camera(self) -> str | None:
-        with suppress(TopawrError):
-            return choose.choose_camera(self._dataset, None)
-        return None
-
-    def _having(self, episodes: list[Episode], of: str, digest: str) -> list[Episode]:
-        return [episode for episode in episodes if self._digest(episode, of) == digest]
-
-    def _digest(self, episode: Episode, of: str) -> str | None:
-        if (key := (episode.index, of)) not in self._digests:
-            digest = None
-            with suppress(EpisodeError):
-                if of in episode.videos:
-                    digest = episode.footage(of).fingerprint
-                elif of == _JOINTS and joint_features(self._dataset):
-                    self._dataset.fetch([episode.data])
-                    digest = hashlib.sha256(read_joints(self._dataset, episode).tobytes()).hexdigest()[:20]
-            self._digests[key] = digest
-        return self._digests[key]
+def _gathered(placed: Iterable[Placed]) -> AllMarks:
+    marks: dict[int, Mark] = {}
+    misfits, unmatched = [], 0
+    for found in placed:
+        indices, stored = [episode.index for episode in found.episodes], found.stored
+        if found.mark is not None:
+            marks[indices[0]] = marks[indices[0]].joined(found.mark) if indices[0] in marks else found.mark
+        elif indices:
+            now = "" if indices == [stored.episode] else f", now perhaps {as_ranges(indices)}"
+            words = stored.mark.in_words(stored.fps or found.episodes[0].fps)
+            misfits.append(Misfit(indices, f"episode {stored.episode}{now} ({words})"))
+        else:
+            unmatched += 1
+    return AllMarks({index: mark for index, mark in sorted(marks.items()) if mark != NO_MARK}, misfits, unmatched)
 
 
-def _read(path: Path) -> list[_Entry]:
-    remedy = "Correct it, or move it away and mark the episodes again."
-    return read_versioned(path, FORMAT_VERSION, _entries, remedy) or []
-
-
-def _entries(content: dict[str, Any]) -> list[_Entry]:
+def _parsed(content: dict[str, Any]) -> list[MarkedEpisode]:
     try:
-        entries = _ENTRIES.validate_python(content["episodes"])
+        return _STORED.validate_python(content["episodes"])
     except ValidationError as error:
         fault = error.errors()[0]
         raise ValueError(f"at episodes.{'.'.join(map(str, fault['loc']))}, {fault['msg'].lower()}") from error
-    for entry in entries:
-        if not entry.mark.fits(entry.length):
-            raise ValueError(f"a stretch of episode {entry.episode} is not within its {entry.length} frames")
-        if not all(0 <= each.copy < each.copies for each in entry.fingerprints):
-            raise ValueError(f"a fingerprint of episode {entry.episode} has no such copy")
-    return entries
+
+
+def _write(file: Path, stored: list[MarkedEpisode]) -> None:
+    in_order = sorted(stored, key=lambda marked: marked.episode)
+    write_json(file, {"format_version": FORMAT_VERSION, "episodes": _STORED.dump_python(in_order)})
+
+
+def _note_path(dataset: Dataset) -> Path:
+    """It says where the dataset's marks are, if not in its own folder. That may be read-only, and is the user's."""
+    folder = snapshot_repository(dataset.root) or dataset.root.resolve()
+    return lerobot_home() / ".topawr/marks" / f"{hashlib.sha256(bytes(folder)).hexdigest()[:20]}.json"
+
+
+def _noted_places(dataset: Dataset) -> list[Path]:
+    remedy = "Delete it, and run `topawr mark` in the directory in which you labelled the dataset."
+    return read_versioned(_note_path(dataset), _NOTE_VERSION, lambda x: list(map(Path, x["marks"])), remedy) or []
+
+
+def _note_places(dataset: Dataset, places: list[Path]) -> None:
+    noted, path = _noted_places(dataset), _note_path(dataset)
+    outside = [place for place in places if place.is_file() and not place.is_relative_to(dataset.root.resolve())]
+    if set(outside) - set(noted):
+        try:
+            write_json(path, {"format_version": _NOTE_VERSION, "dataset": dataset.root.resolve(), "marks": outside})
+        except OSError as error:
+            warn(f"Cannot write {path} ({error.strerror}). In another directory, name the labels with --labels.")
+    elif lost := [place for place in noted if not place.parent.is_dir()]:
+        warn(f"This dataset had marks in {lost[0]}, but that folder is gone. If you deleted it, delete {path} too.")

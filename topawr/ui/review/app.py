@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Body, FastAPI, Request
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
@@ -47,10 +47,6 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
     def first_frames(view: View) -> FirstFrames:
         return FirstFrames(view.dataset)
 
-    def overview() -> dict[str, Any]:
-        view, marks, version = session.current()
-        return view.overview(marks) | {"version": version}
-
     @app.get("/")
     def page() -> Response:
         return HTMLResponse(render("review.html").encode(errors="replace"))
@@ -61,7 +57,7 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
 
     @app.get("/overview")
     def changed(since: str = "") -> Response:
-        return Response(status_code=204) if since == session.current()[2] else _Json(overview())
+        return Response(status_code=204) if since == session.current()[2] else _Json(session.overview())
 
     @app.get("/{dataset}/episodes/{episode}")
     def detail(dataset: str, episode: int) -> Response:
@@ -102,7 +98,7 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
     @app.post("/{dataset}/marks")
     def mark(dataset: str, change: Annotated[Change, Body()]) -> Response:
         before, after = session.change(dataset, change.episode, change.apply)
-        return _Json({"before": asdict(before), "after": asdict(after), "overview": overview()})
+        return _Json({"before": asdict(before), "after": asdict(after), "overview": session.overview()})
 
     @app.post("/{dataset}/export")
     def exported(dataset: str, dry_run: Annotated[bool, Body(embed=True)]) -> Response:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from topawr.assess.facts import read_facts, stored_facts
 from topawr.data.dataset import Dataset, open_dataset
@@ -14,7 +15,7 @@ from topawr.data.outcomes import Given
 from topawr.labels.file import find_labels, read_labels
 from topawr.labels.findings import findings_path
 from topawr.labels.marks import NO_MARK, Mark, Marks
-from topawr.labels.marks_file import MarksFile
+from topawr.labels.marks_file import MarksFile, misfit_error
 from topawr.labels.match import Labelled
 from topawr.labels.outcomes import stated_outcomes
 from topawr.support.errors import TopawrError
@@ -48,10 +49,18 @@ class Session:
             dataset = self._view.dataset
             if self._stamp_of(dataset) != self._stamp:
                 self._load(open_dataset(dataset.repo_id, dataset.root))
-            if (stamp := _stamp(self.marks_file.path)) != self._marks_stamp:
-                self._marks, self._marks_stamp = self.marks_file.read(), stamp
-            version = hashlib.sha256(repr((self._stamp, self._marks, self._is_read)).encode()).hexdigest()[:12]
-            return self._view, self._marks, version
+            if (stamp := tuple(map(_stamp, self.marks_file.places))) != self._marks_stamp:
+                self._found, self._marks_stamp = self.marks_file.read(), stamp
+            version = hashlib.sha256(repr((self._stamp, self._found, self._is_read)).encode()).hexdigest()[:12]
+            return self._view, self._found.marks, version
+
+    def overview(self) -> dict[str, Any]:
+        with self._lock:
+            view, marks, version = self.current()
+            overview = view.overview(marks) | {"version": version}
+            if self._found.misfits:
+                overview["notices"].append(str(misfit_error(view.dataset, self._found.misfits)))
+            return overview
 
     def change(self, dataset: str, episode: int, edit: Callable[[Episode, Mark], Mark]) -> tuple[Mark, Mark]:
         """Edits the episode's mark as it is on the disk. Gives it as it was before, and as it is after."""
@@ -78,13 +87,13 @@ class Session:
     def read_all(self) -> Iterator[None]:
         """What needs every episode's files, an episode at a time. It is done once."""
         with self._lock:
-            view, marks_file = self._view, self.marks_file
-            if self._is_read:
+            view, marks_file = self.current()[0], self.marks_file
+            if self._is_read or self._found.misfits:  # `read_facts` would refuse, until the user has dealt with them
                 return
         dataset, labelled, measurements = view.dataset, view.labelled, {}
         dataset.fetch(episode.data for episode in dataset.episodes)
         for episode in dataset.episodes:
-            marks_file.read_ahead(episode)
+            marks_file.identities.read_ahead(episode)
             if labelled:
                 measurements |= match_on_disk(labelled.labels, [episode]).measurements
             yield
