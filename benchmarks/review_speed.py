@@ -33,7 +33,7 @@ PLAYING = "() => { const v = [...document.querySelectorAll('video')]; return v.l
 WEIGHT_IS_0 = "zero => (document.querySelector('.now-weight').value === '0.00') === zero"
 
 
-def main(episodes: int = 500, seconds: int = 20, runs: int = 5, keep: Path | None = None) -> None:
+def main(episodes: int = 1000, seconds: int = 20, runs: int = 5, keep: Path | None = None) -> None:
     """With --keep FOLDER, the dataset is made there once."""
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:
         root = (keep or Path(scratch)).absolute() / f"made-up/{episodes}x{seconds}"

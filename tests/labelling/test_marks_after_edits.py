@@ -62,14 +62,14 @@ def as_version_1(path):
 
 
 @pytest.fixture(scope="module")
-def _pushing(made_once):
+def unmarked(made_once):
     return made_once("pushing", lambda root: write_pushing(root, [way((0, 0), (n - 1, 1)) for n in LENGTHS]))
 
 
 @pytest.fixture
-def root(_pushing, tmp_path):
+def root(unmarked, tmp_path):
     """Episode 1 is bad, and frames 10 to 19 of episode 3 are cut."""
-    topawr.mark(folder := shutil.copytree(_pushing, tmp_path / "set"), bad=1, cut="3:1-2")
+    topawr.mark(folder := shutil.copytree(unmarked, tmp_path / "set"), bad=1, cut="3:1-2")
     return folder
 
 
@@ -104,11 +104,11 @@ def test_the_export_leaves_out_the_frames_that_were_cut_before_the_trim(root):
     ]
 
 
-def test_a_dismissal_and_a_restored_stretch_move_too_and_come_back_with_the_frames(root, _pushing):
+def test_a_dismissal_and_a_restored_stretch_move_too_and_come_back_with_the_frames(root, unmarked):
     rewrite(root, (0, slice(5, None)), 1, 2, 3, 4)
     mark = Mark(restored=((20, 25),)).with_finding(Finding(0, "idle", (1.0, 1.5), ""), dismissed=True)
     MarksFile(open_dataset(str(root))).change(lambda _: {0: mark})
-    shutil.copytree(_pushing, root, dirs_exist_ok=True)
+    shutil.copytree(unmarked, root, dirs_exist_ok=True)
     assert marks_of(root)[0] == Mark(restored=((25, 30),), dismissed=(Dismissed("idle", (1.5, 2.0)),))
 
 
@@ -127,8 +127,8 @@ def test_a_mark_that_cannot_follow_stops_the_commands_until_it_is_made_again(roo
         with pytest.raises(TopawrError, match=f"no longer fit.*{named}"):
             command(root)
     assert "no longer fit" in topawr.mark(root, good=0).summary()
-    assert topawr.mark(root, cut="3:0.7-1.7").misfits == []
-    assert marks_of(root) == {0: Mark("good"), 1: BAD, 3: Mark(cuts=((7, 17),))}
+    assert topawr.mark(root, cut="3:0.7-1.2").misfits == []
+    assert marks_of(root) == {0: Mark("good"), 1: BAD, 3: Mark(cuts=((7, 12),))}
 
 
 def test_marks_of_version_1_stop_the_commands_after_a_trim_but_not_after_a_deletion(root, tmp_path):
@@ -202,9 +202,9 @@ def test_they_follow_their_episodes_when_lerobot_deletes_one(tmp_path):
 
 
 @pytest.fixture
-def labelled_elsewhere(_pushing, tmp_path, monkeypatch):
+def labelled_elsewhere(unmarked, tmp_path, monkeypatch):
     """Labelled with --out and marked in one directory. The test then runs in another."""
-    root = shutil.copytree(_pushing, tmp_path / "set")
+    root = shutil.copytree(unmarked, tmp_path / "set")
     topawr.relabel(root, reward=lambda video: square_at(video.frames), out="mine", check=False)
     assert topawr.mark(root, bad=1, cut="3:1-2").path == tmp_path / "mine/scores/marks.json"
     (tmp_path / "other").mkdir()
@@ -224,8 +224,8 @@ def test_marks_beside_labels_made_with_out_count_from_any_directory(labelled_els
     assert topawr.mark(root, labels=tmp_path / "moved/scores/topawr.parquet").bad == topawr.mark(root).bad == [1]
 
 
-def test_two_files_of_marks_both_count_and_a_change_replaces_both(labelled_elsewhere, _pushing):
-    twin, root = shutil.copytree(_pushing, Path("twin")), labelled_elsewhere
+def test_two_files_of_marks_both_count_and_a_change_replaces_both(labelled_elsewhere, unmarked):
+    twin, root = shutil.copytree(unmarked, Path("twin")), labelled_elsewhere
     topawr.mark(twin, good=1, bad=4, cut="3:3-4")
     shutil.copytree(twin / "scores", root / "scores")
     assert marks_of(root) == {1: BAD, 3: Mark(cuts=((10, 20), (30, 40))), 4: BAD}

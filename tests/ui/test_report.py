@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import topawr
 from benchmarks.footage import CAMERA, moving_picture, write_dataset, write_video
-from tests import tiny
+from tests.pushing import PAUSED, STEADY, write_pushing
 from tests.scripted import filled, square_at
 from topawr.data.video import scan_file
 from topawr.labels.file import INFO_KEY
@@ -89,7 +89,7 @@ def test_a_fitted_reward_shows_where_it_is_unsure_and_which_episodes_finished(sq
     np.testing.assert_allclose(ends / curve["width"] * 3.9, [1, 2], atol=0.05)
     expect(page.get_by_text("the reward is unsure here")).to_be_visible()
     calls = page.locator(".episodes .call").all_inner_texts()
-    assert (calls[0], "finished" in calls) == ("failure", True)
+    assert (calls[0], "finished" in calls) == ("in doubt", True)
     assert "a model's opinion" in page.inner_text("body")
 
     page.locator(".episodes tbody tr").nth(1).click()
@@ -97,19 +97,25 @@ def test_a_fitted_reward_shows_where_it_is_unsure_and_which_episodes_finished(sq
     expect(page.get_by_text("the reward is unsure here")).to_be_hidden()
 
 
-def test_it_shows_findings_and_marks(opened):
-    root = tiny.copy()
-    topawr.mark(root, bad=1, good=3, cut="5:0.5-1.5", dismiss="5:unfinished")
+def test_it_shows_findings_marks_and_what_training_leaves_out(opened):
+    ways = [PAUSED, STEADY, PAUSED, *[STEADY] * 5]
+    topawr.relabel(root := write_pushing(Path("set").absolute(), ways), reward=lambda video: square_at(video.frames))
+    topawr.mark(root, bad=1, good=3, cut="2:0.5-1.5", dismiss="2:idle")
     page = opened(topawr.report(root, videos=False).path)
-    rows = [row.locator(".call").all_inner_texts() for row in page.locator(".episodes tbody tr").all()]
-    assert (rows[1], rows[3], rows[5][-2:]) == (["bad (marked)"], ["good (marked)"], ["undone", "cut"])
-    assert page.locator(".episodes tbody tr").nth(1).locator("td").nth(4).inner_text() == "0.00"
-    assert "Episode 2: It ends with" in page.locator(".findings").inner_text()
-    assert "Episode 5: It ends with" not in page.locator(".findings").inner_text()
-    page.locator(".episodes tbody tr").nth(5).click()
+    rows = page.locator(".episodes tbody tr")
+    calls = [rows.nth(index).locator(".call").all_inner_texts() for index in range(4)]
+    assert calls == [["idle"], ["bad (marked)"], ["cut"], ["good (marked)"]]
+    assert rows.nth(1).locator("td").nth(4).inner_text() == "0.00"
+    assert page.locator(".findings li").all_inner_texts() == ["Episode 0, 2.5-5.5 s: The arm hardly moves for 3.0 s."]
+
+    band, curve = (page.locator(f".curves {part}").bounding_box() for part in (".left-out rect", ".weight"))
+    assert (band["x"] - curve["x"], band["width"]) == pytest.approx(np.array([2.5, 3]) / 8 * curve["width"], abs=6)
+    page.locator(".notes div", has_text="Left out of training").get_by_role("button").click()
+    expect(page.locator(".key-left-out")).to_have_text("left out here: idle")
+
+    rows.nth(2).click()
     expect(page.locator(".curves .cut rect")).to_have_count(1)
-    page.locator(".notes .cut .link").click()
-    expect(page.locator(".notes .dismissed .call")).to_have_text("unfinished")
+    expect(page.locator(".notes .dismissed .call")).to_have_text("idle")
 
 
 def test_task_text_and_a_models_text_stay_text(squares, model, opened):
@@ -125,13 +131,13 @@ def test_task_text_and_a_models_text_stay_text(squares, model, opened):
     assert row["task"] == "'" + HOSTILE
 
 
-def test_500_episodes_make_a_small_page_with_one_video(tmp_path, model, opened):
-    root = write_dataset(tmp_path / "many", [12] * 500, (16, 32), fps=2)
+def test_100_episodes_make_a_small_page_with_one_video(tmp_path, model, opened):
+    root = write_dataset(tmp_path / "many", [12] * 100, (16, 32), fps=2)
     topawr.relabel(root, check=False)
-    made = topawr.report(root, episodes="499")
+    made = topawr.report(root, episodes="99")
     page = opened(made.path)
-    assert (page.locator(".episodes tbody tr").count(), page.locator("video").count()) == (500, 1)
-    assert made.path.stat().st_size < 1e6
+    assert (page.locator(".episodes tbody tr").count(), page.locator("video").count()) == (100, 1)
+    assert made.path.stat().st_size < 2e5
     expect(page.locator(".absent")).to_be_visible()
     page.locator(".episodes tbody tr").last.click()
     settled(page, page.locator("video"))

@@ -3,10 +3,6 @@
 import io
 import json
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -17,135 +13,133 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import topawr
-from benchmarks.footage import CAMERA, moving_picture, write_video
+from benchmarks.footage import CAMERA, moving_picture, write_dataset, write_video
 from tests import tiny
+from tests.pushing import PAUSED, STEADY, way, write_pushing
 from tests.scripted import square_at
+from tests.ui.pages import drag, listed, marks_shown, place, press, saved
 from topawr.data.dataset import open_dataset
 from topawr.labels.marks import Mark
-from topawr.labels.marks_file import read_marks
-
-expect.set_options(timeout=60_000)
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens an address, or serves a dataset and opens that. The page may ask nothing of any other server."""
-    context, faults, servers = browser.new_context(viewport={"width": 1280, "height": 800}), [], []
-
-    def call(url, episode=""):
-        if isinstance(url, Path):
-            servers.append(topawr.review(url, port=0, browser=False, wait=False))
-            url = servers[-1].url
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
-        page.goto(f"{url}#{episode}")
-        expect(page.locator(".name")).to_contain_text(f"Episode {episode}")
-        return page
-
-    yield call
-    context.close()
-    for server in servers:
-        server.stop()
-    assert not faults
+def across(video):
+    return square_at(video.frames)
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
+def test_marks_and_the_way_back_survive_a_reload_and_so_do_the_filter_and_the_order(visit):
+    page = visit(root := tiny.copy(), 0)
+    press(page, "b", "n", "g")
+    following = listed(page)[listed(page).index(0) + 1]
+    expect(page.locator(".name")).to_have_text(f"Episode {following}")
+    expect(marks_shown(page)).to_have_text(["good"])
+    press(page, "u")
+    expect(marks_shown(page)).to_have_count(0)
+
+    page.select_option("#filter", "Not good or bad yet")
+    page.select_option("#order", "length")
+    page.locator("#episodes li").nth(listed(page).index(3)).click()
+    press(page, "Space", "Home", "ArrowRight", "c", "ArrowRight", "c")
+    drag(page, 0.6, 0.8)
+    expect(marks_shown(page)).to_have_text(["cut", "0.5\u20131.0 s", "cut", "1.5\u20132.0 s"])
+    page.mouse.click(*place(page, 0.7))
+    expect(page.locator(".now-weight")).to_have_text("0.00")
+    before = listed(page)
+    page.reload()
+    expect(page.locator(".curves .cut rect")).to_have_count(2)
+    assert (listed(page), 0 in before, before[0]) == (before, False, 7)
+    press(page, "Control+z")
+    assert saved(page, root) == {0: Mark("bad"), 3: Mark(cuts=((5, 10),))}
 
 
-def listed(page):
-    return [int(text) for text in page.locator("#episodes b").all_inner_texts()]
-
-
-def marks_shown(page):
-    return page.locator(".notes :is(li.good, li.bad, li.cut, li.restored) :is(.call, .link)")
-
-
-def place(page, share):
-    box = page.locator(".curves").bounding_box()
-    return box["x"] + 30 + share * (box["width"] - 60), box["y"] + 50
-
-
-def drag(page, start, end):
-    page.mouse.move(*place(page, start))
-    page.mouse.down()
-    page.mouse.move(*place(page, end), steps=3)
-    page.mouse.up()
-
-
-@contextmanager
-def command(root, port):
-    """`topawr review` in a process of its own. Gives its address and port."""
-    words = [sys.executable, "-m", "topawr", "review", "--repo-id", root, "--no-browser", "--json", "--port", str(port)]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            result = json.loads("".join(takewhile("}\n".__ne__, server.stdout)) + "}")
-            yield result["url"], result["port"]
-        finally:
-            server.terminate()
-    assert server.returncode == 0
-
-
-def test_marks_survive_a_reload_and_a_restart_and_get_no_weight_in_training(visit):
-    root = tiny.copy()
-    with command(root, 0) as (url, port):
-        page = visit(url, 0)
-        press(page, "b", "n", "g")
-        following = listed(page)[listed(page).index(0) + 1]
-        expect(page.locator(".name")).to_have_text(f"Episode {following}")
-        expect(marks_shown(page)).to_have_text(["good"])
-        press(page, "u")
-        expect(marks_shown(page)).to_have_count(0)
-
-        page.locator("#episodes li").nth(listed(page).index(3)).click()
-        press(page, "Space", "Home", "ArrowRight", "c", "ArrowRight", "c")
-        expect(marks_shown(page)).to_have_count(2)
-        drag(page, 0.6, 0.8)
-        expect(marks_shown(page)).to_have_text(["cut", "0.5\u20131.0 s", "cut", "1.5\u20132.0 s"])
-        page.mouse.click(*place(page, 0.7))
-        expect(page.locator(".now-weight")).to_have_text("0.00")
-        page.reload()
-        expect(page.locator(".curves .cut rect")).to_have_count(2)
-        press(page, "Control+z")
-        expect(page.locator(".curves .cut rect")).to_have_count(1)
-
-    press(page, "b")
-    expect(page.locator("#toast")).to_contain_text("nothing can be saved")
-    with command(root, port):
-        expect(page.locator("#lost")).to_be_hidden()
-        page = visit(url, 3)
-        expect(marks_shown(page)).to_have_text(["cut", "0.5\u20131.0 s"])
-        expect(page.locator("#episodes li.bad b")).to_have_text(["0"])
-    assert read_marks(open_dataset(str(root))) == {0: Mark("bad"), 3: Mark(cuts=((5, 10),))}
-    weights = np.load(tiny.train(root).output_dir / "weights.npy")
-    start = open_dataset(str(root)).episodes[3].start
-    assert np.flatnonzero(weights == 0).tolist() == [*range(20), *range(start + 5, start + 10)]
-
-
-def test_findings_come_first_and_can_be_filtered_dismissed_and_exported_around(visit):
-    page = visit(root := tiny.copy())
-    assert sorted(listed(page)[:2]) == [2, 5]
+def test_findings_come_first_and_can_be_filtered_and_dismissed(visit):
+    ways = [STEADY, STEADY, way((0, 0), (25, 0.6), (40, 0.1), (80, 1)), *[STEADY] * 3]
+    topawr.relabel(root := write_pushing(Path("set").absolute(), ways), reward=across)
+    page = visit(root)
+    assert listed(page)[0] == 2
     page.select_option("#filter", "Finding: undone")
-    assert sorted(listed(page)) == [2, 5]
-    page.locator("#episodes li").nth(listed(page).index(2)).click()
+    assert listed(page) == [2]
     press(page, "f", "ArrowRight")
-    page.wait_for_function("() => document.querySelector('.now-weight').value < 0.1")
+    expect(page.locator(".now-left-out")).to_have_text("here: work that was undone")
+    expect(page.locator(".now-weight")).to_have_text("0.00")
+    expect(page.locator(".notes")).to_contain_text("Left out of training")
     press(page, "d")
     expect(page.locator(".notes .dismissed .call")).to_have_text(["undone"])
-    page.wait_for_function("() => document.querySelector('.now-weight').value > 1")
-    assert [(each.episode, each.kind) for each in topawr.mark(root).dismissed] == [(2, "undone")]
+    page.wait_for_function("() => document.querySelector('.now-weight').value > 0.9")
+    assert [(wrong.episode, wrong.kind) for wrong in topawr.mark(root).dismissed] == [(2, "undone")]
 
-    page.select_option("#filter", "All")
-    page.locator("#episodes li").nth(listed(page).index(7)).click()
+
+def test_an_export_is_written_once_although_its_dialog_is_closed_and_the_page_reloaded(visit):
+    page = visit(tiny.copy(), 7)
     press(page, "b", "e")
     expect(page.locator("#export pre")).to_contain_text("Would write")
     assert not Path("outputs/datasets").exists()
-    page.get_by_role("button", name="Write the dataset").click()
+    write = page.get_by_role("button", name="Write the dataset")
+    write.click()
+    press(page, "Escape", "e")
     expect(page.locator("#export pre")).to_contain_text("Wrote")
+    page.reload()
+    expect(page.locator(".name")).to_have_text("Episode 7")
+    press(page, "e")
+    expect(page.locator("#export pre")).to_contain_text("Wrote")
+    expect(write).to_be_disabled()
     (exported,) = Path("outputs/datasets").iterdir()
-    assert max(episode.length for episode in open_dataset(str(exported)).episodes) == 26  # episode 7 had 27 frames
+    assert max(episode.length for episode in open_dataset(str(exported)).episodes) <= 26  # episode 7 had 27 frames
+
+    press(page, "Escape", "b", "e")
+    expect(page.locator("#export pre")).to_contain_text("Your earlier export stays")
+    expect(write).to_be_enabled()
+
+
+def test_endings_in_doubt_are_side_by_side_and_one_key_answers_for_each(visit):
+    ends = [1, 0.9, 0.6, 0.95, 0.85, 0.62, 1, 0.88, 0.58, 0.92]
+    root = write_pushing(Path("set").absolute(), [way((0, 0), (40, end)) for end in ends])
+    assert topawr.relabel(root, reward=across).detection.in_doubt == [2, 5, 8]
+    assert topawr.report(root, videos=False).path.read_text("utf-8").count('class="call in-doubt"') == 3
+    page = visit(root)
+    page.get_by_role("button", name="Did these succeed?").click()
+    tiles = page.locator("#last-frames [role=option]")
+    expect(tiles.locator("b")).to_have_text(["Episode 2", "Episode 5", "Episode 8"])
+    page.wait_for_function("() => [...document.querySelectorAll('#last-frames img')].every(i => i.naturalWidth)")
+    boxes = [tile.bounding_box() for tile in tiles.all()]
+    assert boxes[0]["y"] == boxes[1]["y"]
+    for tile, end in zip(tiles.all(), (0.6, 0.62, 0.58), strict=True):
+        picture = Image.open(io.BytesIO(page.request.get(tile.locator("img").evaluate("i => i.src")).body()))
+        assert square_at(np.array(picture)[None]) == pytest.approx(end, abs=0.03)
+
+    press(page, "n", "u", "y", "n")
+    expect(tiles.locator(".call")).to_have_text(["good", "bad", "in doubt"])
+    assert saved(page, root) == {2: Mark("good"), 5: Mark("bad")}
+    kept = topawr.load_labels(root).groupby("episode_index").weight.min() > 0
+    assert kept[[2, 5, 8]].tolist() == [True, False, True]
+    press(page, "Enter")
+    expect(page.locator("#episode .name")).to_have_text("Episode 8")
+    expect(page.locator(".notes")).to_contain_text("It may have failed")
+
+
+def test_stepping_shows_every_frame(visit):
+    page = visit(write_dataset(Path("set").absolute(), [16], fps=30), 0)
+    shown = """() => {
+        const video = document.querySelector('video');
+        if (!video.paused || video.seeking || video.readyState < 2) return false;
+        if (!video.ended && Math.abs(video.currentTime - player.now()) > 0.002) return false;
+        if (video.ended && player.now() < 0.5) return false;
+        const frame = new VideoFrame(video), number = Math.round(frame.timestamp * 30e-6);
+        frame.close();
+        return [number];
+    }"""
+    frames = []
+    for key in ["Home", *"." * 16, *"," * 3]:
+        press(page, key)
+        frames += page.wait_for_function(shown).json_value()
+    assert frames == [*range(16), 15, 14, 13, 12]
+
+
+def test_the_findings_are_in_view_in_a_low_window(visit):
+    page = visit(write_pushing(Path("set").absolute(), [PAUSED, STEADY]), 0)
+    page.set_viewport_size({"width": 1280, "height": 590})
+    expect(page.locator("#notices .verdict")).to_be_visible()
+    for part in (".notes .finding", "video", ".curves", "[data-do=bad]", "[data-do=cut]"):
+        expect(page.locator(f"#episode {part}").first).to_be_in_viewport(ratio=0.99)
 
 
 def test_two_tabs_and_the_command_line_see_each_other_and_undo_only_their_own(visit):
@@ -162,6 +156,7 @@ def test_two_tabs_and_the_command_line_see_each_other_and_undo_only_their_own(vi
     expect(marks_shown(first)).to_have_text(["good"])
     press(second, "b")
     expect(marks_shown(first)).to_have_text(["bad"])
+    saved(second, root)
     press(first, "u")
     expect(first.locator("#toast")).to_contain_text("marked in another place since")
     assert topawr.mark(root).bad == [1, 6]

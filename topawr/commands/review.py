@@ -2,8 +2,6 @@
 
 import os
 import sys
-import threading
-import webbrowser
 from dataclasses import InitVar, dataclass
 from functools import partial
 from pathlib import Path
@@ -67,20 +65,22 @@ def review(
     profile = dataset_profile(repo_id, root, workspace.recent("recording", "labels"))
     session = Session(open_dataset(profile.repo_id, profile.root), labels, profile.outcomes)
     server, view = Server(session, port, partial(_export, profile)), session.current()[0]
-    url = f"http://{LOOPBACK}:{server.port}/"
-    result = ReviewResult(url, server.port, view.dataset.repo_id, view.label_file, session.marks_file.path, server)
+    result = ReviewResult(
+        server.url, server.port, view.dataset.repo_id, view.label_file, session.marks_file.path, server
+    )
     # Without a screen, Linux would start a text browser in this terminal.
     if browser and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()):
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.open_in_browser()
     if wait:
         note(result.summary())
         result.wait()
     return result
 
 
-def _export(profile: DatasetProfile, view: View, dry_run: bool) -> str:
+def _export(profile: DatasetProfile, view: View, dry_run: bool) -> tuple[str, Path]:
     from topawr.commands.export import export_profile  # the page starts sooner without it
 
     served = DatasetProfile(view.dataset.repo_id, view.dataset.root, outcomes=profile.outcomes)
     result = export_profile(served, labels=view.label_file, dry_run=dry_run)
-    return "\n".join(line for line in result.summary().splitlines() if "--dry-run" not in line)  # here it is a button
+    lines = [line for line in result.summary().splitlines() if "--dry-run" not in line]  # here it is a button
+    return "\n".join(lines), result.root

@@ -3,26 +3,26 @@
 import base64
 import json
 import re
+import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import Body, FastAPI, Request
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
 
 from topawr.data.choose import as_ranges
 from topawr.support.errors import TopawrError
 from topawr.ui.page import render
 from topawr.ui.review.changes import Change
+from topawr.ui.review.endings import last_frame
+from topawr.ui.review.exports import Exporter, Exports
 from topawr.ui.review.media import FirstFrames, Videos, camera_motion
 from topawr.ui.review.recorded import recorded
 from topawr.ui.review.session import Session
 from topawr.ui.review.view import View
-
-# Exports the view's dataset, or with `dry_run` only plans that, and says what it did.
-type Exporter = Callable[[View, bool], str]
 
 # Any port: a tunnel may have another than ours.
 _OWN_NAMES = ("127.0.0.1", "localhost", "::1")
@@ -31,16 +31,17 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; style-src 'unsafe-inline'; "
     "frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
 
 
-def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
+def make_app(session: Session, folder: Path, export: Exporter, token: str) -> FastAPI:
     """`folder` is for the videos that it prepares."""
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-    videos = Videos(folder)
-    app.middleware("http")(_only_own_page)
+    videos, exports = Videos(folder), Exports(session, export)
+    app.middleware("http")(partial(_only_own_page, token))
     app.exception_handler(TopawrError)(_explained)
 
     @lru_cache(maxsize=1)
@@ -49,7 +50,7 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
 
     @app.get("/")
     def page() -> Response:
-        return HTMLResponse(render("review.html").encode(errors="replace"))
+        return HTMLResponse(render("review.html", token=token).encode(errors="replace"))
 
     @app.get("/review.js")
     def script() -> Response:
@@ -79,6 +80,11 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
         view = session.view_of(dataset, episode)
         return Response(first_frames(view).jpeg(episode, _key(view, camera)), media_type="image/jpeg")
 
+    @app.get("/{dataset}/episodes/{episode}/ending/{camera}.jpg")
+    def ending(dataset: str, episode: int, camera: int) -> Response:
+        view = session.view_of(dataset, episode)
+        return Response(last_frame(view.dataset, view.episodes[episode], _key(view, camera)), media_type="image/jpeg")
+
     @app.get("/{dataset}/stillest-camera")
     def stillest_camera(dataset: str) -> Response:
         view = session.view_of(dataset)
@@ -97,12 +103,13 @@ def make_app(session: Session, folder: Path, export: Exporter) -> FastAPI:
 
     @app.post("/{dataset}/marks")
     def mark(dataset: str, change: Annotated[Change, Body()]) -> Response:
-        before, after = session.change(dataset, change.episode, change.apply)
+        before, after = session.change(dataset, change)
         return _Json({"before": asdict(before), "after": asdict(after), "overview": session.overview()})
 
     @app.post("/{dataset}/export")
     def exported(dataset: str, dry_run: Annotated[bool, Body(embed=True)]) -> Response:
-        return _Json({"summary": export(session.view_of(dataset), dry_run)})
+        summary, is_written = exports.run(dataset, dry_run)
+        return _Json({"summary": summary, "is_written": is_written})
 
     return app
 
@@ -119,14 +126,17 @@ def _key(view: View, camera: int) -> str:
     return view.cameras[camera]
 
 
-async def _only_own_page(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Any site that the user visits can send requests here, even under its own name, by pointing that at us."""
+async def _only_own_page(token: str, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Other accounts can send requests here, and so can any site that the user visits, even under its own name.
+
+    The token is in every address, and in no cookie: a browser gives a cookie to the servers on all ports.
+    """
     host, headers = request.headers.get("host", ""), request.headers
+    has_token = secrets.compare_digest(request.query_params.get("token", "").encode(errors="replace"), token.encode())
     is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and request.url.path != "/"
     is_foreign |= request.method not in ("GET", "HEAD") and headers.get("origin") != f"http://{host}"
-    if is_foreign or re.sub(r":\d+$", "", host).strip("[]") not in _OWN_NAMES:
-        content = {"error": "Only topawr's own page may ask this.", "remedy": "Open the address that it printed."}
-        return _Json(content, 403)
+    if not has_token or is_foreign or re.sub(r":\d+$", "", host).strip("[]") not in _OWN_NAMES:
+        return PlainTextResponse("Open the whole address that `topawr review` printed, with its ?token=", 403)
     response = await answer(request)
     response.headers.update(_HEADERS)
     return response

@@ -1,5 +1,6 @@
 """The changes that the page can ask for. Each says what to do, not what results, so two tabs lose nothing."""
 
+import uuid
 from dataclasses import fields, replace
 from typing import Annotated, Literal
 
@@ -12,6 +13,7 @@ from topawr.support.errors import TopawrError
 
 
 class _Change(BaseModel):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     episode: int
 
 
@@ -56,10 +58,11 @@ class Undo(_Change):
         altered = [x.name for x in fields(Mark) if getattr(self.before, x.name) != getattr(self.after, x.name)]
         if {"cuts", "restored"} & set(altered):  # no frame may be in both
             altered += ["cuts", "restored"]
-        if any(getattr(mark, name) != getattr(self.after, name) for name in altered):
+        undone = replace(mark, **{name: getattr(self.before, name) for name in altered})
+        if mark != undone and any(getattr(mark, name) != getattr(self.after, name) for name in altered):
             cause = f"Episode {self.episode} was marked in another place since, so that step is not undone."
             raise TopawrError(cause, "Change its marks directly.")
-        return replace(mark, **{name: getattr(self.before, name) for name in altered})
+        return undone
 
 
 type Change = Annotated[SetVerdict | SetStretch | SetDismissed | Undo, Field(discriminator="action")]

@@ -5,6 +5,8 @@ import socket
 import tempfile
 import threading
 import time
+import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,11 +14,13 @@ import uvicorn
 
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
-from topawr.ui.review.app import Exporter, make_app
+from topawr.ui.review.app import make_app
+from topawr.ui.review.exports import Exporter
 from topawr.ui.review.session import Session
+from topawr.ui.review.token import review_token, write_private
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 8765
-_REST_S = 0.02
+_REST_S, _OPENING_S = 0.02, 60
 
 
 class Server:
@@ -24,31 +28,47 @@ class Server:
         """Without a `port`, it takes the usual one, or else any that is free."""
         listener, folder = _listen(port), tempfile.TemporaryDirectory(prefix="topawr-", ignore_cleanup_errors=True)
         self.port: int = listener.getsockname()[1]
-        app = make_app(session, Path(folder.name), export)
+        token = review_token()
+        self.url = f"http://{LOOPBACK}:{self.port}/?token={token}"
+        app = make_app(session, Path(folder.name), export, token)
         self._stopped = threading.Event()
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2, ws="none"))
+        config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2, ws="none")
+        self._server = uvicorn.Server(config)
 
         def serve() -> None:
             with listener, folder:
                 self._server.run([listener])
 
-        self._thread = threading.Thread(target=serve, daemon=True)
-        self._thread.start()
-        self._reader = threading.Thread(target=self._read_all, args=[session], daemon=True)
-        self._reader.start()
+        self._threads = [_started(serve), _started(self._read_all, session)]
+
+    def open_in_browser(self) -> None:
+        """By way of a file that only this user can read, since all accounts see the words that start a program.
+
+        The file is in the home folder, the one place that a browser installed as a snap may read.
+        """
+
+        def open_for_a_while() -> None:
+            page = f'<meta http-equiv="refresh" content="0; url={self.url}"><a href="{self.url}">topawr review</a>'
+            with suppress(OSError):  # the address is printed anyway
+                file = write_private(Path.home(), page, ".html")
+                _started(webbrowser.open, file.as_uri())
+                self._stopped.wait(_OPENING_S)
+                file.unlink()
+
+        self._threads.append(_started(open_for_a_while))
 
     def wait(self) -> None:
         """Until Ctrl-C, or `stop`."""
         with suppress(KeyboardInterrupt):
-            while self._thread.is_alive():
+            while self._threads[0].is_alive():
                 time.sleep(0.2)
         self.stop()
 
     def stop(self) -> None:
         self._server.should_exit = True
         self._stopped.set()
-        self._thread.join()
-        self._reader.join()
+        for thread in self._threads:
+            thread.join()
 
     def _read_all(self, session: Session) -> None:
         """With rests, since Python's threads take turns, and the page's requests come first."""
@@ -60,6 +80,12 @@ class Server:
             except TopawrError as error:  # as when the Hub cannot be reached
                 warn(f"The labels are not yet checked against the videos. {error.cause}")
                 self._stopped.wait(60)
+
+
+def _started(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 
 def _listen(port: int | None) -> socket.socket:

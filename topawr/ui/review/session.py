@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 
 from topawr.assess.facts import read_facts, stored_facts
 from topawr.data.dataset import Dataset, open_dataset
-from topawr.data.episode import Episode
 from topawr.data.outcomes import Given
 from topawr.labels.file import find_labels, read_labels
 from topawr.labels.findings import findings_path
@@ -20,6 +19,7 @@ from topawr.labels.match import Labelled
 from topawr.labels.outcomes import stated_outcomes
 from topawr.support.errors import TopawrError
 from topawr.ui.matching import by_number, match_on_disk
+from topawr.ui.review.changes import Change
 from topawr.ui.review.view import View
 
 type Stamp = tuple[object, ...]
@@ -28,7 +28,10 @@ type Stamp = tuple[object, ...]
 class Session:
     def __init__(self, dataset: Dataset, named_labels: str | Path | None, outcomes: Given | None = None) -> None:
         self._named_labels, self._outcomes, self._lock = named_labels, outcomes, threading.RLock()
+        # By id. The page sends a change until it has an answer, and a late copy must not be applied again.
+        self._changed: dict[str, tuple[Mark, Mark]] = {}
         self._load(dataset)
+        self.current()
 
     def _load(self, dataset: Dataset) -> None:
         """From what is stored, so that the page opens at once. `read_all` then checks that against the recording."""
@@ -62,19 +65,26 @@ class Session:
                 overview["notices"].append(str(misfit_error(view.dataset, self._found.misfits)))
             return overview
 
-    def change(self, dataset: str, episode: int, edit: Callable[[Episode, Mark], Mark]) -> tuple[Mark, Mark]:
+    def inputs(self) -> object:
+        """Equal for as long as the dataset, its labels and its marks stay the same."""
+        with self._lock:
+            marks = self.current()[1]
+            return self._stamp, marks
+
+    def change(self, dataset: str, change: Change) -> tuple[Mark, Mark]:
         """Edits the episode's mark as it is on the disk. Gives it as it was before, and as it is after."""
         with self._lock:
-            view, before = self.view_of(dataset, episode), NO_MARK
+            episode, before = self.view_of(dataset, change.episode).episodes[change.episode], NO_MARK
 
             def edited(marks: Marks) -> Marks:
                 nonlocal before
-                before = marks.get(episode, NO_MARK)
-                return {episode: edit(view.episodes[episode], before)}
+                before = marks.get(episode.index, NO_MARK)
+                return {episode.index: change.apply(episode, before)}
 
-            after = self.marks_file.change(edited, hasty=not self._is_read).get(episode, NO_MARK)
-            self._marks_stamp = None
-            return before, after
+            if change.id not in self._changed:
+                after = self.marks_file.change(edited, hasty=not self._is_read).get(episode.index, NO_MARK)
+                self._changed[change.id], self._marks_stamp = (before, after), None
+            return self._changed[change.id]
 
     def view_of(self, dataset: str, episode: int | None = None) -> View:
         view = self.current()[0]
@@ -105,10 +115,12 @@ class Session:
                 marks_file.count_copies()
 
     def _stamp_of(self, dataset: Dataset) -> Stamp:
-        labels = find_labels(dataset, self._named_labels)
-        return tuple(
-            map(_stamp, [dataset.root / "meta/info.json", *([labels, findings_path(labels)] if labels else [])])
-        )
+        files = [dataset.root / "meta/info.json", dataset.root / "meta/episodes.jsonl"]
+        if labels := find_labels(dataset, self._named_labels):
+            files += [labels, findings_path(labels)]
+        if isinstance(self._outcomes, Path):
+            files.append(self._outcomes)
+        return tuple(map(_stamp, files))
 
 
 def _stamp(path: Path) -> Stamp:

@@ -25,7 +25,9 @@ class View:
         self.episodes = {episode.index: episode for episode in dataset.episodes}
         self.cameras = colour_cameras(dataset)
         # A page that was left open must not mark another dataset, or this one after a renumbering.
-        content = dataset.root.resolve(), [(episode.index, episode.length) for episode in dataset.episodes]
+        info = dataset.root.resolve() / "meta/info.json"
+        lengths = [(episode.index, episode.length) for episode in dataset.episodes]
+        content = info, info.is_file() and info.stat().st_mtime_ns, lengths
         self.name = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
         self._sparklines: dict[int, str] = {}
         self._latest: tuple[Marks, Assessment] | None = None
@@ -61,7 +63,7 @@ class View:
         if not (self.labelled and assessment.trust):
             return ["There are no labels yet. You can watch and mark now. For progress and findings: topawr relabel"]
         signal = assessment.trust.signal
-        notices = [] if signal.verdict == "follows_task" else [f"{signal.meaning} {signal.advice}"]
+        notices = [] if signal.verdict == "follows_task" else [f"Signal check: {signal.meaning} {signal.advice}"]
         if unlabelled := self.episodes.keys() - self.labelled.measurements.keys():
             notices.append(f"Episodes {as_ranges(unlabelled)} have no labels. To train on them, run topawr relabel.")
         return notices

@@ -3,24 +3,32 @@ function makePlayer(root, onTime, onState) {
   const SPEEDS = [0.25, 0.5, 1, 2, 4, 8], DRIFT_S = 0.12;
   // The cameras whose codec this browser cannot play.
   const converted = new Set();
-  let videos = [], seconds = 0, now = 0, speed = 1, playing = false, lastTick;
+  let videos = [], base, fps, seconds = 0, now = 0, speed = 1, playing = false, lastTick;
   const usable = () => videos.filter((video) => !video.hidden);
-  const address = (base, camera) => `${base}/${camera}.mp4${converted.has(camera) ? "?converted=true" : ""}`;
+  const address = (episode, camera) => link(`${episode}/${camera}.mp4`, { converted: converted.has(camera) });
+  const probe = (source) => fetch(source, { headers: { Range: "bytes=0-0" } }).catch(() => null);
+  const frame = () => Math.floor(now * fps + 0.01);
+
+  function loadVideo(video, camera) {
+    Object.assign(video, { hidden: false, isLost: false, src: address(base, camera) });
+    video.nextSibling.hidden = true;
+  }
 
   function makeFigure(name, camera) {
     const video = element("video", "", { muted: true, playsInline: true, preload: "auto", onclick: toggle });
     const figure = element("figure"), absent = element("p", "", { className: "absent", hidden: true });
     video.onloadedmetadata = () => figure.style.setProperty("--aspect", video.videoWidth / video.videoHeight);
     video.onerror = async () => {
-      const tried = video.src, answer = await fetch(tried, { headers: { Range: "bytes=0-0" } }).catch(() => null);
+      const tried = video.src, answer = await probe(tried);
       const fault = answer?.status === 409 ? await answer.json() : null;
       if (video.src !== tried) return;
-      if (answer?.ok && !tried.includes("?")) {
+      if (answer?.ok && !converted.has(camera) && video.error?.code !== MediaError.MEDIA_ERR_NETWORK) {
         converted.add(camera);
-        video.src = `${tried}?converted=true`;
-        return;
+        return loadVideo(video, camera);
       }
-      absent.textContent = fault ? `${fault.error} ${fault.remedy}` : "This video cannot be played.";
+      video.isLost = !answer || answer.status === 403 || video.error?.code === MediaError.MEDIA_ERR_NETWORK;
+      const reason = video.isLost ? "This video waits for topawr review." : "This video cannot be played.";
+      absent.textContent = fault ? `${fault.error} ${fault.remedy}` : reason;
       [video.hidden, absent.hidden] = [true, false];
     };
     figure.append(video, absent, element("figcaption", name));
@@ -29,21 +37,22 @@ function makePlayer(root, onTime, onState) {
 
   function tick(time) {
     requestAnimationFrame(tick);
-    const passed = (time - lastTick || 0) / 1000, own = usable(), lead = own[0];
+    const passed = (time - lastTick || 0) / 1000, showing = usable(), lead = showing[0];
     lastTick = time;
-    const isReady = own.every((video) => video.readyState >= 2 || video.seeking);
+    const isReady = showing.every((video) => video.readyState >= 2 || video.seeking);
     const runs = playing && isReady;
     if (runs && !(lead?.paused && !lead.ended)) now = lead ? lead.currentTime : now + speed * passed;
     if (runs && (now >= seconds || lead?.ended)) {
-      now = seconds;
+      now = seconds + 0.5 / fps;
       set(false);
     }
-    for (const video of own.filter((each) => each.readyState >= 1)) {
+    for (const video of showing.filter(({ readyState }) => readyState >= 1)) {
       if (video.playbackRate !== speed) video.playbackRate = speed;
       const wanted = Math.min(now, video.duration), plays = playing && isReady && wanted < video.duration;
-      const allowed = video.paused ? 0.002 : DRIFT_S * Math.max(1, speed);
+      // A video that shows its last frame may say that it is at that frame's end.
+      const allowed = video.ended ? 0.75 / fps : video.paused ? 0.002 : DRIFT_S * Math.max(1, speed);
       if (!video.seeking && Math.abs(video.currentTime - wanted) > allowed) video.currentTime = wanted;
-      if (plays && video.paused) video.play().catch(() => {});  // the next episode may interrupt it
+      if (plays && video.paused && !video.ended) video.play().catch(() => {});  // the next episode may interrupt it
       if (!plays && !video.paused) video.pause();
     }
     if (runs) onTime(now);
@@ -55,7 +64,7 @@ function makePlayer(root, onTime, onState) {
   }
 
   function seek(second) {
-    now = Math.min(seconds, Math.max(0, second));
+    now = Math.min(seconds + 0.5 / fps, Math.max(0, second));
     for (const video of usable()) if (video.readyState >= 1 && (playing || !video.seeking)) video.currentTime = now;
     onTime(now);
   }
@@ -69,21 +78,24 @@ function makePlayer(root, onTime, onState) {
   return {
     seek, toggle,
     now: () => now,
+    // When the frame that is shown begins.
+    frameStart: () => frame() / fps,
+    // To the middle of a frame. At its very start, a rounding error may show the one before.
+    seekFrame: (steps) => seek((Math.max(0, frame() + steps) + 0.5) / fps),
     pause: () => set(false),
+    recover: () => videos.forEach((video, camera) => video.isLost && loadVideo(video, camera)),
     changeSpeed(steps) {
       speed = SPEEDS[SPEEDS.indexOf(speed) + steps] ?? speed;
       set(playing);
     },
-    load(base, cameras, length) {
+    load(episode, cameras, row) {
       if (videos.length !== cameras.length) root.replaceChildren(...cameras.map(makeFigure));
       videos = [...root.querySelectorAll("video")];
-      videos.forEach((video, camera) => {
-        [video.hidden, video.nextSibling.hidden, video.src] = [false, true, address(base, camera)];
-      });
-      [seconds, now] = [length, 0];
+      [base, fps, seconds, now] = [episode, row.fps, row.seconds, 0];
+      videos.forEach(loadVideo);
       set(true);
     },
     // So that the server has them ready.
-    prepare: (base) => videos.forEach((_, camera) => fetch(address(base, camera), { headers: { Range: "bytes=0-0" } }).catch(() => {})),
+    prepare: (episode) => videos.forEach((_, camera) => probe(address(episode, camera))),
   };
 }

@@ -18,7 +18,7 @@ function makeBrowser(root) {
   const find = (selector) => root.querySelector(selector);
   const episodes = JSON.parse(find("script").textContent);
   const video = find("video"), curves = makeCurves(root), rows = find("tbody");
-  const topWeight = episodes.reduce((most, each) => Math.max(most, ...each.weight), 0);
+  const topWeight = episodes.reduce((most, episode) => Math.max(most, ...episode.weight), 0);
 
   function seek(second) {
     if (!video.hidden) video.currentTime = second;

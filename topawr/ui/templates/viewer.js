@@ -15,6 +15,8 @@ function shape(name, attributes, text) {
 const kindName = (kind) => kind.replaceAll("_", " ");
 const timesText = ([start, end]) => `${start.toFixed(1)}–${end.toFixed(1)} s`;
 const holds = ([start, end], second) => start <= second && second < end;
+const isInDoubt = (episode) => episode.outcome === "in doubt" && !episode.verdict;
+const standingOf = (episode) => episode.findings.filter((finding) => !finding.dismissed);
 // What training leaves out, by its cause. The user's own marks are shown as such.
 const leftOutOf = (episode) => episode.left_out.filter((cause) => !["bad", "cut"].includes(cause.reason));
 
@@ -39,7 +41,7 @@ function makeCurves(root) {
   const y = (share) => bottom() - (bottom() - top) * share;
 
   function drawAxes() {
-    const step = [1, 2, 5, 10, 30, 60, 300, 1800].find((each) => shown.seconds / each <= (axis.right - axis.left) / 45) ?? 3600;
+    const step = [1, 2, 5, 10, 30, 60, 300, 1800].find((length) => shown.seconds / length <= (axis.right - axis.left) / 45) ?? 3600;
     const marks = [0, 0.5, 1].flatMap((share) => [
       shape("line", { class: "grid", x1: axis.left, x2: axis.right, y1: y(share), y2: y(share) }),
       shape("text", { x: axis.left - 5, y: y(share) + 4, "text-anchor": "end", class: "of-progress" }, share),
@@ -52,15 +54,15 @@ function makeCurves(root) {
   }
 
   function drawStretches(name, stretches, from = top, height = bottom() - top) {
-    find(`.curves .${name}`).replaceChildren(...stretches.map((each) => axis.box(each, from, height)));
+    find(`.curves .${name}`).replaceChildren(...stretches.map((stretch) => axis.box(stretch, from, height)));
     const key = find(`.legend .key-${name}`);
     if (key) key.hidden = !stretches.length;
   }
 
   // Each gets its name above it, where there is room.
   function drawFindings() {
-    const timed = shown.findings.filter((each) => each.seconds && !each.dismissed);
-    drawStretches("found", timed.map((each) => each.seconds), top - 6, 5);
+    const timed = standingOf(shown).filter(({ seconds }) => seconds);
+    drawStretches("found", timed.map(({ seconds }) => seconds), top - 6, 5);
     let free = 0;
     for (const { kind, seconds } of timed) {
       const width = 6.2 * kind.length, x = Math.min(axis.x(seconds[0]), axis.right - width);
@@ -120,7 +122,13 @@ function listNotes(root, shown, seek, buttons = () => []) {
     item.append(element("span", text, { className: "said", dir: "auto" }), ...more);
     return item;
   }
-  const stretch = (name, text) => (each) => line(name, name, timesText(each), each[0], text, buttons("stretch", each));
+  const stretch = (name, text) => (times) => line(name, name, timesText(times), times[0], text, buttons("stretch", times));
+  function found(finding) {
+    const { kind, seconds, dismissed } = finding;
+    const text = dismissed ? `Dismissed: ${finding.text}` : `${finding.text} ${finding.effect}`;
+    const tone = dismissed ? "dismissed" : "finding";
+    return line(tone, kindName(kind), seconds && timesText(seconds), seconds?.[0], text, buttons("finding", finding));
+  }
   function leftOut({ meaning, stretches }) {
     const lengths = stretches.map(([start, end]) => end - start), longest = stretches[lengths.indexOf(Math.max(...lengths))];
     const total = `${lengths.reduce((a, b) => a + b).toFixed(1)} s`;
@@ -129,10 +137,8 @@ function listNotes(root, shown, seek, buttons = () => []) {
   }
   const doubt = line("in-doubt", "in doubt", "", 0, "It may have failed. It is kept, unless you mark it bad.");
   const lists = {
-    "Outcome": shown.outcome === "in doubt" ? [doubt] : [],
-    "Findings": shown.findings.map((each) => line(
-      each.dismissed ? "dismissed" : "finding", kindName(each.kind), each.seconds && timesText(each.seconds),
-      each.seconds?.[0], each.dismissed ? `Dismissed: ${each.text}` : `${each.text} ${each.effect}`, buttons("finding", each))),
+    "Outcome": isInDoubt(shown) ? [doubt] : [],
+    "Findings": shown.findings.map(found),
     "Your marks": [
       ...(shown.verdict ? [line(shown.verdict, shown.verdict, "", 0, shown.verdict === "bad" ? "The episode is never trained on." : "The episode counts as a success.")] : []),
       ...shown.cuts.map(stretch("cut", "Never trained on.")),
