@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import topawr
 
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

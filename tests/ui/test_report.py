@@ -105,7 +105,7 @@ def test_it_shows_findings_marks_and_what_training_leaves_out(opened):
     rows = page.locator(".episodes tbody tr")
     calls = [rows.nth(index).locator(".call").all_inner_texts() for index in range(4)]
     assert calls == [["idle"], ["bad (marked)"], ["cut"], ["good (marked)"]]
-    assert rows.nth(1).locator("td").nth(4).inner_text() == "0.00"
+    assert rows.nth(1).locator("td").nth(3).inner_text() == "0.00"
     assert page.locator(".findings li").all_inner_texts() == ["Episode 0, 2.5-5.5 s: The arm hardly moves for 3.0 s."]
 
     band, curve = (page.locator(f".curves {part}").bounding_box() for part in (".left-out rect", ".weight"))
