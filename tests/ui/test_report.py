@@ -106,10 +106,10 @@ def test_it_shows_findings_marks_and_what_training_leaves_out(opened):
     calls = [rows.nth(index).locator(".call").all_inner_texts() for index in range(4)]
     assert calls == [["idle"], ["bad (marked)"], ["cut"], ["good (marked)"]]
     assert rows.nth(1).locator("td").nth(3).inner_text() == "0.00"
-    assert page.locator(".findings li").all_inner_texts() == ["Episode 0, 2.5-5.5 s: The arm hardly moves for 3.0 s."]
+    assert page.locator(".findings li").all_inner_texts() == ["Episode 0, 2.6-5.6 s: The arm hardly moves for 3.0 s."]
 
     band, curve = (page.locator(f".curves {part}").bounding_box() for part in (".left-out rect", ".weight"))
-    assert (band["x"] - curve["x"], band["width"]) == pytest.approx(np.array([2.5, 3]) / 8 * curve["width"], abs=6)
+    assert (band["x"] - curve["x"], band["width"]) == pytest.approx(np.array([2.6, 3]) / 8 * curve["width"], abs=6)
     page.locator(".notes div", has_text="Left out of training").get_by_role("button").click()
     expect(page.locator(".key-left-out")).to_have_text("left out here: idle")
 

@@ -16,6 +16,7 @@ from topawr.labels.findings import findings_path
 from topawr.labels.marks import NO_MARK, Mark, Marks
 from topawr.labels.marks_file import MarksFile, misfit_error
 from topawr.labels.match import Labelled
+from topawr.labels.measurement import Measurement
 from topawr.labels.outcomes import stated_outcomes
 from topawr.support.errors import TopawrError
 from topawr.ui.matching import by_number, match_on_disk
@@ -60,10 +61,10 @@ class Session:
     def overview(self) -> dict[str, Any]:
         with self._lock:
             view, marks, version = self.current()
-            overview = view.overview(marks) | {"version": version}
+            overview = view.overview(marks)
             if self._found.misfits:
                 overview["notices"].append(str(misfit_error(view.dataset, self._found.misfits)))
-            return overview
+            return overview | {"version": version}
 
     def inputs(self) -> object:
         """Equal for as long as the dataset, its labels and its marks stay the same."""
@@ -100,7 +101,8 @@ class Session:
             view, marks_file = self.current()[0], self.marks_file
             if self._is_read or self._found.misfits:  # `read_facts` would refuse, until the user has dealt with them
                 return
-        dataset, labelled, measurements = view.dataset, view.labelled, {}
+        dataset, labelled = view.dataset, view.labelled
+        measurements: dict[int, Measurement] = {}
         dataset.fetch(episode.data for episode in dataset.episodes)
         for episode in dataset.episodes:
             marks_file.identities.read_ahead(episode)
