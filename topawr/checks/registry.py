@@ -24,6 +24,7 @@ _FILES = (
     "dropped",
     "following",
     "jump",
+    "wrapped",
     "regrasp",
     "duplicate",
     "unusual",
