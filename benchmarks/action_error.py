@@ -35,8 +35,8 @@ def main(dataset: str, episodes: str, runs: list[Path], frames: int = 20) -> Non
                 chunk = policy.plan({0: [seen] * policy.history}, demo.episode.task, Overlap(0, 0))[0]
                 errors[name].append(np.abs(chunk[:frames] - wanted))
     print(f"| Policy | The first {frames // 2} actions | The first {frames} |\n|---|---|---|")
-    for name, own in errors.items():
-        print(f"| {name} | {np.mean(np.array(own)[:, : frames // 2]):.3g} | {np.mean(own):.3g} |")
+    for name, found in errors.items():
+        print(f"| {name} | {np.mean(np.array(found)[:, : frames // 2]):.3g} | {np.mean(found):.3g} |")
 
 
 if __name__ == "__main__":

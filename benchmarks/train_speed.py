@@ -65,15 +65,16 @@ def main(
         flags += [f"--batch_size={batch_size}", f"--log_freq={interval}"]
         runs: dict[str, list[list[Line]]] = {side: [] for side in chosen}
         for seed in range(rounds):
-            for side, (trainer, own) in chosen.items():
-                runs[side].append(logged(trainer, [*flags, *own, f"--seed={seed}"], 1 + steps // interval))
-    rates = {side: [rate(lines) for lines in own] for side, own in runs.items()}
+            for side, (trainer, extra) in chosen.items():
+                runs[side].append(logged(trainer, [*flags, *extra, f"--seed={seed}"], 1 + steps // interval))
+    rates = {side: [rate(lines) for lines in logs] for side, logs in runs.items()}
     print("| Trainer | Steps a second | Against the defaults | Against the best flags | Losses, by seed |")
     print("|---|---|---|---|---|")
-    for side, own in rates.items():
-        ratios = [f"{median(own) / median(rates[x]):.2f}" if x in rates else "" for x in (DEFAULTS, BEST)]
+    for side, speeds in rates.items():
+        ratios = [f"{median(speeds) / median(rates[x]):.2f}" if x in rates else "" for x in (DEFAULTS, BEST)]
         losses = "; ".join(" ".join(f"{line.loss:.3g}" for line in lines) for lines in runs[side])
-        print(f"| {side} | {median(own):.3g} ({min(own):.3g} to {max(own):.3g}) | {' | '.join(ratios)} | {losses} |")
+        speed = f"{median(speeds):.3g} ({min(speeds):.3g} to {max(speeds):.3g})"
+        print(f"| {side} | {speed} | {' | '.join(ratios)} | {losses} |")
 
 
 if __name__ == "__main__":

@@ -53,8 +53,8 @@ def logged(trainer: Sequence[str], flags: Sequence[str], count: int) -> list[Lin
                 time.sleep(0.02)
         finally:
             with suppress(psutil.NoSuchProcess):
-                for each in [*process.children(recursive=True), process]:
-                    each.kill()
+                for started_one in [*process.children(recursive=True), process]:
+                    started_one.kill()
             process.wait()
     return lines
 

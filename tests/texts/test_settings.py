@@ -44,7 +44,7 @@ def test_a_tilde_is_the_home_folder():
 
 
 def test_a_text_stays_as_it_was_written():
-    stages = ["stage 1: grasped it", "no", "1.10", "2026-01-02", "done:"]
+    stages = ["stage 1: grasped it", "no", "1.10", "2026-01-02", "done:", "Is it in?"]
     listed = "".join(f"- {stage}\n" for stage in stages)
     assert recipe(f"rubric:\n{listed}").rubric == profile(f"subtasks:\n{listed}").subtasks == stages
     assert recipe("output_dir: 007").output_dir == "007"
@@ -70,7 +70,7 @@ def test_train_prints_the_rubric_as_it_was_read(capsys):
     assert "scored): (1) grasped it  (2) then lifted it" in capsys.readouterr().err
 
 
-def test_what_yaml_1_1_and_omegaconf_allow_keeps_its_meaning(monkeypatch):
+def test_words_for_true_references_and_anchors_keep_their_meaning(monkeypatch):
     monkeypatch.setenv("RUNS", "runs")
     found = recipe(
         "baseline: yes\nmixed_precision: no\nsteps:\t7\t# few\noutput_dir: ${oc.env:RUNS}/${task}${seed}\n"
@@ -106,17 +106,20 @@ FAULTS = {
     "Did you mean 'dataset.root'": "dataset: {rot: here}",
     "line 2.*\n.*backslash": 'output_dir: "C:\\Users\\me"',
     "not valid YAML": "steps: !!int many",
-    "not a list of texts": "rubric: [[a]]",
-    "not one text": "task: [a, b]",
+    "value of rubric": "rubric: [[a]]",
+    "value of task": "task: [a, b]",
+    "value of seed": "seed: yes",
+    "mine.yaml: dataset.validation cannot be 2": "dataset: {validation: 2}",
+    "Cannot fill in": "job_name: ${output_dir}\noutput_dir: a${job_name}",
 }
 
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_fault_or_a_limit_is_named(message):
     with pytest.raises(TopawrError, match=message):
-        recipe(FAULTS[message])
+        recipe(FAULTS[message], "dataset.marks=false")
 
 
 def test_an_override_has_the_same_limits():
     with pytest.raises(TopawrError, match="100 levels"):
-        recipe("", "rubric=" + "[" * 200)
+        recipe("", "rubric=" + "[" * 100_000)

@@ -247,7 +247,7 @@ def test_ctrl_c_saves_the_step_and_prints_a_command_that_resumes_exactly(monkeyp
 
 
 def test_a_run_and_its_baseline_validate_on_the_same_rows_and_share_their_notes(batches, capsys):
-    blind("baseline=true", "dataset.validation=0.3", "steps=1", "max_eval_samples=16")
+    blind("baseline=true", "weighting.method=awr", "dataset.validation=0.3", "steps=1", "max_eval_samples=16")
     weighted, held_out, plain, also_held_out = (batch["index"].tolist() for batch in batches)
     assert weighted != plain
     assert held_out == also_held_out
@@ -292,7 +292,7 @@ def test_trials_in_an_environment_are_logged(shared):
 def test_a_plug_ins_policy_without_a_loss_for_each_sample_trains_on_weighted_draws(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     flags = ["--policy.discover_packages_path=lerobot_policy_line", "--policy.type=line", "--steps=30"]
-    log = read_metrics(blind(*flags).output_dir)
+    log = read_metrics(blind(*flags, "weighting.method=awr").output_dir)
     assert log[0]["effective_sample_size"] < 1
     assert np.mean([line["loss"] for line in log[-5:]]) < 0.7 * log[1]["loss"]
     with pytest.raises(TopawrError, match=r"weighting\.apply=sampling"):

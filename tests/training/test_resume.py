@@ -12,8 +12,9 @@ import pytest
 
 import topawr
 from tests import tiny
+from topawr.assess.weighting.methods import METHODS
 from topawr.support.errors import TopawrError
-from topawr.training import run
+from topawr.training import processors
 from topawr.training.metrics import read_metrics
 from topawr.training.record import stored_recipe
 
@@ -33,9 +34,9 @@ def halve(file):
 def test_neither_new_formulas_nor_new_labels_change_a_begun_run(whole, monkeypatch):
     shutil.rmtree(LAST)
     shutil.rmtree("squares/scores")
-    statistics = run.policy_statistics
-    monkeypatch.setattr(run, "marked_weights", lambda curves, *_: np.ones(sum(len(c.progress) for c in curves)))
-    monkeypatch.setattr(run, "policy_statistics", lambda demos, *others: statistics(demos[:1], *others))
+    statistics = processors.policy_statistics
+    monkeypatch.setitem(METHODS, "prune", lambda curves, *_: np.arange(sum(len(c.progress) for c in curves)))
+    monkeypatch.setattr(processors, "policy_statistics", lambda demos, *others: statistics(demos[:1], *others))
     result = topawr.train(resume="run")
     assert tiny.learned(result) == whole
     assert json.loads((result.checkpoint / "topawr.json").read_text())["labels"].endswith("scores/topawr.parquet")

@@ -293,7 +293,7 @@ def test_bad_labels_stop_it_before_anything_is_written(change, message, labelled
         ("policy.chunk_size=many", "settings are wrong"),
         ("policy.path=nowhere", "Cannot load the policy"),
         ("steps=many", "Correct the value of steps"),
-        ("steps=0", "Give 1 or more"),
+        ("steps=0", "greater than or equal to 1"),
         ("steps", "key=value"),
         ("dataset.labels=other", "topawr relabel"),
         ("dataset.inputs=[wrist]", "observation.images.front"),

@@ -6,32 +6,29 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topawr.assess.weighting.methods import PRUNE, Weighting
+from topawr.assess.weighting.methods import PRUNE
 from topawr.commands.next_trials import trial_command
-from topawr.data.choose import Skipped, as_ranges
-from topawr.data.profile import dataset_profile
+from topawr.data.choose import Skipped
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
 from topawr.support import workspace
-from topawr.support.console import duration, note, quiet, warn, without_repeats
+from topawr.support.console import duration, note, quiet, without_repeats
 from topawr.support.errors import TopawrError
 from topawr.support.files import claimed, require_empty, shown
 from topawr.support.result import Result
-from topawr.training.data import Source, gather, require_progress
-from topawr.training.dataset_flags import at_revision, latest_labels, without_excluded
-from topawr.training.recipe import RECIPE_FILE, Recipe
+from topawr.training.announcing import announce_data, announce_removals
+from topawr.training.data import gather, require_progress
+from topawr.training.recipe import RECIPE_FILE
 from topawr.training.record import gather_again
-from topawr.training.request import Request, read_request
-from topawr.training.weights import announce_removals
+from topawr.training.request import read_request
+from topawr.training.resolve import before_gathering, recipes_of_runs
 
 if TYPE_CHECKING:
     from topawr.training.run import Run
-
-_FILLERS = {"the", "and", "put", "into", "onto", "place", "one", "other"}
 
 
 @dataclass(frozen=True)
@@ -98,10 +95,10 @@ def train(
         (folder,) = broadcast_object_list([folder])
         held.enter_context(_saying_how_to_resume(folder, bool(pushes)))
         with accelerator.main_process_first():  # one process downloads
-            options = options if request.resume else _with_dataset(request)
+            options = options if request.resume else before_gathering(options, request.labels_are_optional)
             begun, weighted = saved_steps(folder), options.weighting.method != "uniform"
             sources, inputs = gather_again(folder, options) if begun else gather(options.dataset, labelled=weighted)
-        _announce(sources, options)
+        announce_data(sources, options)
         main, data = sources[0], options.dataset
         trials = trial_command(
             main.dataset, main.demos[0], describe(main.dataset, main.demos, (), data.units, data.joints)
@@ -110,12 +107,12 @@ def train(
         if begun:
             note("A resumed run keeps the weights that it began with. New marks and labels count in a new run.")
         else:
-            prunes = options.weighting.resolved().method == PRUNE
+            prunes = options.weighting.method == PRUNE
             require_progress(sources, prunes, allow_clock=options.allow_clock or bool(request.resume))
             skipped += announce_removals(sources, options.weighting)
         runs = [
-            train_run(each, sources, inputs, accelerator, request.takes_over)
-            for each in _resolved(options, folder, sources, inputs)
+            train_run(resolved, sources, inputs, accelerator, request.takes_over)
+            for resolved in recipes_of_runs(options, folder, sources, inputs)
         ]
     dataset = sources[0].dataset
     if accelerator.is_main_process:
@@ -147,78 +144,3 @@ def _saying_how_to_resume(folder: Path, pushes: bool) -> Iterator[None]:
             words = ["topawr", "train", f"resume={shown(folder)}", *(["policy.push_to_hub=true"] if pushes else [])]
             note(f"Stopped. To go on from the last checkpoint: {shlex.join(words)}")
         raise
-
-
-def _with_dataset(request: Request) -> Recipe:
-    """The recipe of a new run, with what only its dataset can tell."""
-    recipe = _with_profile(request.recipe)
-    recipe = replace(recipe, dataset=without_excluded(at_revision(recipe.dataset)))
-    if not request.labels_are_optional:
-        return recipe
-    if labels := latest_labels(recipe.dataset):
-        return replace(recipe, dataset=replace(recipe.dataset, labels=str(labels.resolve())))
-    note("The dataset has no labels, so all frames count the same. To weight them, run `topawr relabel` first.")
-    return replace(recipe, weighting=Weighting("uniform"))
-
-
-def _with_profile(recipe: Recipe) -> Recipe:
-    """What a dataset profile says about the joints goes into the run's recipe, which names only the folder."""
-    data = recipe.dataset
-    if data.repo_id is None:
-        return recipe
-    profile = dataset_profile(data.repo_id, data.root)
-    return replace(
-        recipe, dataset=replace(data, units=data.units or profile.units, joints=data.joints or profile.joints)
-    )
-
-
-def _resolved(recipe: Recipe, folder: Path, sources: list[Source], inputs: list[str]) -> list[Recipe]:
-    """The recipe with every default filled in, then its baseline on exactly the same episodes."""
-    main, *extra = sources
-    data = replace(
-        recipe.dataset,
-        repo_id=main.dataset.repo_id,
-        root=str(main.dataset.root.resolve()),
-        labels=main.labels_path,
-        episodes=main.chosen,
-        inputs=inputs,
-        extra=[_lasting_name(name, source) for name, source in zip(recipe.dataset.extra, extra, strict=True)],
-    )
-    weighted = replace(recipe, dataset=data, output_dir=str(folder))
-    same = replace(data, episodes=as_ranges(demo.episode.index for demo in main.demos))
-    plain = replace(
-        recipe, dataset=same, weighting=Weighting("uniform"), baseline=False, output_dir=str(folder / "baseline")
-    )
-    return [weighted, plain] if recipe.baseline else [weighted]
-
-
-def _lasting_name(given: str, source: Source) -> str:
-    """Its folder, unless it was a profile that chose some of its episodes."""
-    is_whole = source.chosen == as_ranges(episode.index for episode in source.dataset.episodes)
-    return str(source.dataset.root.resolve()) if is_whole else given
-
-
-def _announce(sources: list[Source], recipe: Recipe) -> None:
-    for source in sources:
-        frames = sum(demo.episode.length for demo in source.demos)
-        dataset = source.dataset
-        note(f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz")
-        if source.skipped:
-            warn(
-                f"Leaving out episodes {as_ranges(skip.episode for skip in source.skipped)}: {source.skipped[0].reason}"
-            )
-    tasks = list(dict.fromkeys(demo.episode.task for demo in sources[0].demos))
-    note(f"Task: {tasks[0]}" + (f" (and {len(tasks) - 1} more)" if len(tasks) > 1 else ""))
-    if recipe.rubric:  # as it was read: a comma or a # can split or cut a stage
-        note(
-            "Rubric (the stages by which trials are scored): "
-            + "  ".join(f"({number}) {stage}" for number, stage in enumerate(recipe.rubric, 1))
-        )
-    if recipe.task and not any(_same_task(recipe.task, task) for task in tasks):
-        warn(f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...].")
-
-
-def _same_task(ours: str, theirs: str) -> bool:
-    """Wordings vary, so most of our words that carry meaning are enough."""
-    words = set(re.findall(r"\w{3,}", ours.lower())) - _FILLERS
-    return not words or 2 * sum(word in theirs.lower() for word in words) > len(words)

@@ -1,33 +1,46 @@
-"""Loads recipes, rig profiles and dataset profiles into their dataclasses."""
+"""Loads recipes, rig profiles and dataset profiles into their dataclasses. pydantic checks the values."""
 
-import dataclasses
+import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_origin, get_type_hints
 
-from omegaconf import MISSING, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from pydantic import TypeAdapter, ValidationError
 
-from topawr.support.errors import TopawrError, first_line, unknown_choice
-from topawr.support.yaml_text import Scalar, as_texts, as_values, is_yaml, parse_yaml, read_yaml
-
-__all__ = ["available", "find", "is_yaml", "load"]
+from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.yaml_text import Plain, as_texts, as_values, is_yaml, parse_yaml, read_yaml
 
 type Folder = Literal["recipes", "hardware", "datasets"]
-type Layer = dict[str, Any]
+type Settings = dict[str, Any]
 
 _KINDS = {"recipes": "recipe", "hardware": "robot", "datasets": "dataset profile"}
-# These hold the user's own words. They go around OmegaConf, which would look up any ${...} in them.
+# These hold the user's own words, in which ${...} is only text.
 _TEXT_KEYS = ("task", "rubric", "wordings", "subtasks")
 # These hold one of our words, in any letter case.
 _KEYWORD_KEYS = ("type", "units", "method", "apply", "mode", "mixed_precision")
-# These name a file, counted from the folder of the file that sets them.
-_PATH_KEYS = ("calibration",)
+_TEXT, _TEXTS, _PATH = (str, str | None), (list[str], list[str] | None), (Path, Path | None)
+_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folders inside the package; a checkout has them beside it.
 _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+_hints, _checker = cache(get_type_hints), cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """What one file or one `key=value` sets, under the schema's own spelling of the keys."""
+
+    source: str
+    settings: Settings
+
+    def sets(self, key: str) -> bool:
+        """That key, or one inside or around it."""
+        return any(f"{x}.".startswith(f"{key}.") or key.startswith(f"{x}.") for x in _dotted(self.settings))
 
 
 def available(folder: Folder) -> dict[str, Path]:
@@ -49,105 +62,128 @@ def find(folder: Folder, name_or_path: str | Path) -> Path:
 
 
 def load[T](schema: type[T], folder: Folder, path: Path, overrides: Sequence[str] = ()) -> T:
-    """The file merged over its `base:` and the schema's defaults, then `key=value` overrides."""
-    layers = [*_layers(schema, folder, path, ()), *((f"'{each}'", _override(schema, each)) for each in overrides)]
-    source = str(path)
-    texts: Layer = {}
+    """The file over its `base:` and the schema's defaults, then `key=value` overrides."""
+    return build(schema, [*file_layers(schema, folder, path), *(setting_layer(schema, x) for x in overrides)])
+
+
+def build[T](schema: type[T], layers: Sequence[Layer]) -> T:
+    """A later layer wins."""
+    settings = reduce(_merged, (layer.settings for layer in layers))
     try:
-        merged = OmegaConf.structured(schema)
-        for source, layer in layers:  # noqa: B007 - an error names it
-            texts = _merged(texts, {key: layer.pop(key) for key in _TEXT_KEYS if key in layer})
-            merged = OmegaConf.merge(merged, layer)
-        source = str(path)
-        if (task := texts.get("task")) and "${" not in task and task != MISSING:
-            merged.task = task  # so that another key can say ${task}
-        return dataclasses.replace(cast(Any, OmegaConf.to_object(merged)), **texts)
-    except (OmegaConfBaseException, TypeError) as error:
-        key = getattr(error, "full_key", None)
-        remedy = f"Correct the value of {key}." if key else "Correct that value."
-        raise TopawrError(f"{source}: {first_line(error)}.", remedy) from error
+        return _checker(schema).validate_python(_typed(schema, settings, _merged(_defaults(schema), settings)))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        source = next((layer.source for layer in reversed(layers) if layer.sets(key)), layers[-1].source)
+        if fault["type"] == "missing":
+            raise TopawrError(f"{source} has no {key}.", f"Add the line '{key}: ...'.") from error
+        cause = f"{source}: {key} cannot be {fault['input']!r:.80}. {fault['msg']}."
+        raise TopawrError(cause, f"Correct the value of {key}.") from error
 
 
-def _layers(schema: type, folder: Folder, path: Path, seen: tuple[Path, ...]) -> list[tuple[str, Layer]]:
+def file_layers(schema: type, folder: Folder, path: Path, seen: tuple[Path, ...] = ()) -> list[Layer]:
     """The chain of `base:` files, the most general first."""
     if path.resolve() in seen:
         raise TopawrError(f"{path} is its own base.", "Remove the loop from the 'base:' lines.")
     content = read_yaml(path)
     if not isinstance(content, dict) or not content:
         raise TopawrError(f"{path} holds no settings.", "Write it as 'key: value' lines.")
-    layer = _section(schema, content, str(path), base=str | None)
-    for section in (layer, *(value for value in layer.values() if isinstance(value, dict))):
-        for key in _PATH_KEYS:
-            if isinstance(named := section.get(key), str) and named:
-                section[key] = str(path.parent / Path(named).expanduser())
-    if (base := layer.pop("base", None)) is None:
-        return [(str(path), layer)]
+    layer = Layer(str(path), _named(_hints(schema) | {"base": str}, content, str(path), path.parent))
+    if (base := as_texts(layer.settings.pop("base", None))) is None:
+        return [layer]
     beside = path.parent / str(base)
     parent = beside if beside.is_file() else find(folder, str(base))
     if parent.resolve() == path.resolve() and (_SHIPPED / folder / path.name).is_file():
         parent = _SHIPPED / folder / path.name  # a user's so100.yaml may build on the shipped one
-    return [*_layers(schema, folder, parent, (*seen, path.resolve())), (str(path), layer)]
+    return [*file_layers(schema, folder, parent, (*seen, path.resolve())), layer]
 
 
-def _override(schema: type, setting: str) -> Layer:
+def setting_layer(schema: type, setting: str) -> Layer:
     source = f"'{setting}'"
     key, equals, text = setting.partition("=")
     if not (key and equals):
         raise TopawrError(f"Cannot read {source}.", "Write settings as key=value, like steps=1000.")
-    keys, kind = [], cast(Any, schema)
-    nested: Any = OmegaConf.to_container(OmegaConf.from_dotlist([key]))
-    while nested:
-        ((name, nested),) = nested.items()
-        keys.append(name)
-        kind = _bare(get_type_hints(kind).get(_name(name))) if dataclasses.is_dataclass(kind) else None
+    names = [name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", key)]
+    kind: Any = schema
+    for name in names:
+        kind = _hints(kind).get(_spelled(name)) if is_dataclass(kind) else None
     # The shell has taken the quotes off a text, so a colon or a # in it is no longer protected.
-    is_bare_text = kind is str and not re.fullmatch(r"\s*(['\"].*['\"]|null|Null|NULL|~|)\s*", text, re.DOTALL)
-    content: Any = Scalar(text.strip(), text.strip()) if is_bare_text else parse_yaml(text, source)
-    for name in reversed(keys):
-        content = {Scalar(name, name): content}
-    return _section(schema, content, source)
+    is_bare_text = kind in _TEXT and not re.fullmatch(r"\s*['\"].*['\"]\s*", text, re.DOTALL)
+    content: Any = Plain(text.strip()) if is_bare_text else parse_yaml(text, source)
+    for name in reversed(names):
+        content = {name: content}
+    return Layer(source, _named(_hints(schema), content, source, Path()))
 
 
-def _section(schema: type, content: dict[Scalar, Any], source: str, prefix: str = "", **more: Any) -> Layer:
-    """Each value as its key's type wants it."""
-    kinds, layer = get_type_hints(schema) | more, {}
+def _named(kinds: Settings, content: Settings, source: str, folder: Path, prefix: str = "") -> Settings:
+    settings = {}
     for key, value in content.items():
-        name = _name(key.text)
+        name = _spelled(str(key))
         if name not in kinds:
-            unknown = unknown_choice("key", prefix + key.text, [prefix + each for each in kinds])
+            unknown = unknown_choice("key", f"{prefix}{key}", [prefix + known for known in kinds])
             raise TopawrError(f"{source}: {unknown.cause}", unknown.remedy)
-        if name in layer:
+        if name in settings:
             raise TopawrError(f"{source} has '{prefix}{name}' twice.", "Keep one of them.")
-        is_section = dataclasses.is_dataclass(kinds[name]) or get_origin(kinds[name]) in (dict, list)
-        if is_section and value == Scalar("", None):
+        kind = kinds[name]
+        if value == "" and (is_dataclass(kind) or get_origin(kind) in (dict, list)):
             continue  # there are only comments below it
-        if name in _TEXT_KEYS:
-            layer[name] = _text(kinds[name], value, source, name)
-        elif dataclasses.is_dataclass(kind := _bare(kinds[name])) and isinstance(value, dict):
-            layer[name] = _section(cast(type, kind), value, source, f"{prefix}{name}.")
-        else:
-            layer[name] = _value(kind, value)
-            if name in _KEYWORD_KEYS and isinstance(layer[name], str) and layer[name].isalnum():
-                layer[name] = layer[name].lower()
-    return layer
+        if is_dataclass(kind) and isinstance(value, dict):
+            value = _named(_hints(kind), value, source, folder, f"{prefix}{name}.")
+        elif name == "calibration" and isinstance(value, str) and as_texts(value):
+            value = str(folder / Path(value).expanduser())
+        settings[name] = value
+    return settings
 
 
-def _value(kind: Any, content: Any) -> Any:
-    value = as_values(content)
-    if kind in (str, list[str]):
-        return as_texts(content)
-    if kind is Path and isinstance(text := as_texts(content), str):
-        return str(Path(text).expanduser()) if text.startswith(("~/", "~\\")) else text
-    return int(value) if kind is int and isinstance(value, float) and value.is_integer() else value
+def _typed(kind: Any, content: Any, known: Settings, name: str = "") -> Any:
+    """Each scalar as its key's type wants it."""
+    if is_dataclass(kind) and isinstance(content, dict):
+        return {key: _typed(_hints(kind)[key], value, known, key) for key, value in content.items()}
+    if name in _TEXT_KEYS:
+        return None if kind is Any and as_values(content) is False else as_texts(content)
+    content = _filled_in(content, known)
+    value = as_texts(content) if kind in (*_TEXT, *_TEXTS, *_PATH) else as_values(content)
+    if isinstance(value, bool) and kind in (int, float, int | None, float | None):
+        return as_texts(content)  # pydantic would take it for 1 or 0
+    if isinstance(value, str) and kind in _PATH:
+        return os.path.expanduser(value)  # noqa: PTH111 - Path's own raises for a name like ~backup
+    return value.lower() if isinstance(value, str) and name in _KEYWORD_KEYS else value
 
 
-def _text(kind: Any, content: Any, source: str, name: str) -> Any:
-    text = as_texts(content)
-    if _bare(kind) is str and not isinstance(text, str | None):
-        raise TopawrError(f"{source}: {name} is not one text.", "Put it in quotes.")
-    if kind == list[str] and not (isinstance(text, list) and all(isinstance(item, str) for item in text)):
-        raise TopawrError(f"{source}: {name} is not a list of texts.", "Give each its own line, beginning with '- '.")
-    return None if kind is Any and as_values(content) is False else text
+def _filled_in(content: Any, known: Settings) -> Any:
+    """With another key's value for ${key}, and an environment variable's for ${oc.env:NAME}."""
+    if isinstance(content, dict):
+        return {key: _filled_in(value, known) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_filled_in(item, known) for item in content]
+    if not isinstance(content, str) or not _REFERENCE.search(content):
+        return content
+    try:
+        if whole := _REFERENCE.fullmatch(content):
+            return _referenced(whole[1], known)
+        return _REFERENCE.sub(lambda found: str(_referenced(found[1], known)), content)
+    except (KeyError, TypeError, RecursionError) as error:
+        remedy = "Write ${key} for another key, or ${oc.env:NAME} for a variable that is set."
+        raise TopawrError(f"Cannot fill in '{content}'.", remedy) from error
+
+
+def _referenced(key: str, known: Settings) -> Any:
+    if key.startswith("oc.env:"):
+        variable, has_default, default = key.removeprefix("oc.env:").partition(",")
+        return os.environ.get(variable, default.strip(" '\"")) if has_default else os.environ[variable]
+    value = reduce(getitem, key.split("."), known)
+    return value if key in _TEXT_KEYS else _filled_in(value, known)
+
+
+def _defaults(schema: Any) -> Settings:
+    """As a file would hold them."""
+    settings: Settings = {}
+    for field in fields(schema):
+        if is_dataclass(field.type):
+            settings[field.name] = _defaults(field.type)
+        elif field.default is not MISSING:
+            settings[field.name] = Plain(field.default if isinstance(field.default, str) else json.dumps(field.default))
+    return settings
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -156,11 +192,10 @@ def _merged(old: Any, new: Any) -> Any:
     return new
 
 
-def _name(key: str) -> str:
+def _dotted(settings: Settings) -> Iterator[str]:
+    for name, value in settings.items():
+        yield from (f"{name}.{inner}" for inner in _dotted(value)) if isinstance(value, dict) else [name]
+
+
+def _spelled(key: str) -> str:
     return re.sub(r"[\s-]+", "_", key.strip().lower())
-
-
-def _bare(kind: Any) -> Any:
-    """The type without its `| None`."""
-    others = [each for each in get_args(kind) if each is not NoneType]
-    return others[0] if isinstance(kind, UnionType) and len(others) == 1 else kind

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from pydantic_core import ValidationError
+
 
 class TopawrError(Exception):
     """A cause and its remedy."""
@@ -39,5 +41,8 @@ def unknown_choice(kind: str, given: object, choices: Iterable[str]) -> TopawrEr
 
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in one of our messages."""
+    if isinstance(error, ValidationError):  # its own first line only counts the faults
+        fault = error.errors()[0]
+        return f"{'.'.join(map(str, fault['loc'])) or error.title}: {fault['msg']}".rstrip(".")
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__

@@ -78,16 +78,20 @@ def append_line(path: Path, content: object) -> None:
 
 
 def read_versioned[T](path: Path, version: int, build: Callable[[dict[str, Any]], T], remedy: str) -> T | None:
-    """One of our JSON files, or None if it is absent. `remedy` is for one that `build` cannot make sense of."""
+    """One of our JSON files, or None if it is absent. `build` validates it, and `remedy` is for one that it refuses."""
     if not path.is_file():
         return None
     try:
         content = json.loads(path.read_bytes())
-        if content.pop("format_version") > version:
-            raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
+        require_known_version(path, content.pop("format_version"), version)
         return build(content)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise TopawrError(f"{path} is damaged: {first_line(error)}.", remedy) from error
+
+
+def require_known_version(path: Path, stored: int, latest: int) -> None:
+    if stored > latest:
+        raise TopawrError(f"{path} was written by a newer topawr.", "Upgrade topawr.")
 
 
 def unused_path(path: Path) -> Path:
@@ -108,7 +112,7 @@ def try_lock(path: Path) -> FileLock | None:
 @contextmanager
 def claimed(path: Path, exact: bool, option: str) -> Iterator[Path]:
     """`path`, or unless `exact` the first free name like it. No other topawr takes it, even before it is written."""
-    for candidate in [path] if exact else (each for each in numbered(path) if not each.exists()):
+    for candidate in [path] if exact else (name for name in numbered(path) if not name.exists()):
         if lock := try_lock(candidate):
             try:
                 if exact or not candidate.exists():  # its last owner may have finished just now

@@ -22,7 +22,7 @@ _BUILDS = {"cu130": (13, 7.5, 99.0), "cu126": (12, 5.0, 9.0)}
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     name: str
     # Empty if no driver answers.
     driver: str = ""
@@ -42,30 +42,30 @@ def usable_gpus() -> list[int]:
 
 def gpu_fault() -> TopawrError | None:
     """None if torch can use a GPU, if there is none, or if the user has hidden it."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (cards := _cards()) or usable_gpus():
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (gpus := _listed()) or usable_gpus():
         return None
     import torch
 
-    card, cuda = max(cards, key=lambda each: each.capability or 0), torch.version.cuda
-    if not card.driver:
+    gpu, cuda = max(gpus, key=lambda listed: listed.capability or 0), torch.version.cuda
+    if not gpu.driver:
         return TopawrError(
             "This machine has an NVIDIA GPU, but no driver answers for it.",
             f"Install NVIDIA's driver, {_DRIVERS[13]} or newer, and restart. In Docker, add --gpus all.",
         )
     needed = _DRIVERS.get(int(cuda.split(".")[0]), 0) if cuda else 0
-    capability = divmod(round(card.capability * 10), 10) if card.capability else None
+    capability = divmod(round(gpu.capability * 10), 10) if gpu.capability else None
     if not cuda:
         why = "is built for the CPU only"
     elif capability and not any(_runs_on(code, capability) for code in torch.cuda.get_arch_list()):
-        why = f"has no code for its generation (compute capability {card.capability})"
-    elif int(card.driver.split(".")[0]) < needed:
+        why = f"has no code for its generation (compute capability {gpu.capability})"
+    elif int(gpu.driver.split(".")[0]) < needed:
         why = f"is built for CUDA {cuda}, which needs driver {needed} or newer"
     else:
         return TopawrError(
-            f"Found {card.name} with driver {card.driver}, but torch {torch.__version__} cannot start CUDA on it.",
+            f"Found {gpu.name} with driver {gpu.driver}, but torch {torch.__version__} cannot start CUDA on it.",
             "Restart the machine, and check that CUDA_VISIBLE_DEVICES is unset or names this GPU.",
         )
-    return TopawrError(f"Found {card.name} with driver {card.driver}, but torch {torch.__version__} {why}.", _fix(card))
+    return TopawrError(f"Found {gpu.name} with driver {gpu.driver}, but torch {torch.__version__} {why}.", _fix(gpu))
 
 
 @cache
@@ -92,9 +92,9 @@ def _runs_on(code: str, capability: tuple[int, int]) -> bool:
     return built <= capability and (kind == "compute" or built[0] == capability[0])
 
 
-def _fix(card: Card) -> str:
-    # Where a driver is too old to say, the build for old cards is the safer one.
-    capability, driver = card.capability or 5.0, int(card.driver.split(".")[0])
+def _fix(gpu: Gpu) -> str:
+    # Where a driver is too old to say, the build for old gpus is the safer one.
+    capability, driver = gpu.capability or 5.0, int(gpu.driver.split(".")[0])
     fitting = {name: _DRIVERS[cuda] for name, (cuda, low, high) in _BUILDS.items() if low <= capability <= high}
     if not fitting:
         return "No build of torch runs on so old a GPU. Choose the device cpu to silence this."
@@ -107,14 +107,14 @@ def _fix(card: Card) -> str:
     return f"{update}Install the build of torch for it (`pip install uv` gives uv): {line}"
 
 
-def _cards() -> list[Card]:
+def _listed() -> list[Gpu]:
     rows = _query("name,driver_version,compute_cap") or _query("name,driver_version")
-    cards = []
+    gpus = []
     for name, driver, *capability in (row for row in rows if len(row) > 1 and row[1].replace(".", "").isdigit()):
-        cards.append(Card(name, driver))
+        gpus.append(Gpu(name, driver))
         with suppress(IndexError, ValueError):
-            cards[-1] = Card(name, driver, float(capability[0]))
-    return cards or [Card("GPU") for device in _PCI.glob("*") if _is_nvidia_display(device)]
+            gpus[-1] = Gpu(name, driver, float(capability[0]))
+    return gpus or [Gpu("GPU") for device in _PCI.glob("*") if _is_nvidia_display(device)]
 
 
 def _query(fields: str) -> list[list[str]]:

@@ -23,8 +23,8 @@ class Result:
         return ""
 
     def _repr_html_(self) -> str:
-        own = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        tables = [_table(name, x) for name, x in own.items() if isinstance(x, list) and x and is_dataclass(x[0])]
+        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        tables = [_table(name, x) for name, x in values.items() if isinstance(x, list) and x and is_dataclass(x[0])]
         pictures = ""
         with suppress(TopawrError):  # they are drawn from files, which may be gone by now
             pictures = self._pictures()

@@ -88,13 +88,13 @@ def read_table(
                 continue
             if len(header) == 1:  # then a separator is part of the text
                 cells = [f"{separator} ".join(filter(None, cells))]
-            own = {column: cells[place] for column, place in places.items() if place < len(cells)}
-            if cells == header or not any(own.values()) or cells[0].startswith("# "):
+            named = {column: cells[place] for column, place in places.items() if place < len(cells)}
+            if cells == header or not any(named.values()) or cells[0].startswith("# "):
                 continue
             if any(cells[len(header) :]):
                 remedy = "Put a text that has a comma in quotes, and give every column a heading."
                 raise TopawrError(f"{path}, line {line}, has more cells than the header.", remedy)
-            rows.append((line, dict.fromkeys([*columns, *places], "") | own))
+            rows.append((line, dict.fromkeys([*columns, *places], "") | named))
     except csv.Error as error:
         raise TopawrError(f"{path}, after line {line}: {error}.", "Close its quotation marks.") from error
     return rows

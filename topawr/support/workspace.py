@@ -2,9 +2,11 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
+
+from pydantic.dataclasses import dataclass
 
 from topawr.support.console import warn
 from topawr.support.files import append_line, unused_path
@@ -47,9 +49,7 @@ def recent(*kinds: Kind) -> list[Entry]:
 def _entry(line: bytes) -> Entry | None:
     """An earlier topawr wrote straight after a line that was cut short, so only the line's last entry counts."""
     with suppress(ValueError, TypeError):
-        entry = Entry(**json.loads(line[max(0, line.rfind(b'{"kind"')) :]))
-        if all(isinstance(text, str) for text in (entry.path, entry.repo_id, entry.root)):
-            return entry
+        return Entry(**json.loads(line[max(0, line.rfind(b'{"kind"')) :]))
     return None
 
 

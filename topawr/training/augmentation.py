@@ -20,7 +20,8 @@ def augmented(pictures: Tensor, camera: str) -> Tensor:
     for axis in (1, 2):  # torch's own padding takes eight times as long
         padded = torch.cat([*[padded.narrow(axis, 0, 1)] * most, padded, *[padded.narrow(axis, -1, 1)] * most], axis)
     corners = torch.randint(2 * most + 1, (count, 2)).tolist()
-    parts = [own[:, y : y + height, x : x + width] for own, (y, x) in zip(padded.chunk(count), corners, strict=True)]
+    samples = zip(padded.chunk(count), corners, strict=True)
+    parts = [sample[:, y : y + height, x : x + width] for sample, (y, x) in samples]
     gains = (1 + _BRIGHTNESS * (2 * torch.rand(count, 1) - 1)) * (1 + _COLOUR * (2 * torch.rand(count, 3) - 1)) / 255
     # Row by row: a CPU is slow along three numbers at a time.
     rows = (

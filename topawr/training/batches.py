@@ -24,7 +24,7 @@ def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerat
     """All processes draw the same rows for a step, and each takes its own part."""
     processes = accelerator.num_processes
     drawn = batch_rows(shares, recipe.batch_size * processes, recipe.seed, step, recipe.steps)
-    own = (rows[accelerator.process_index :: processes] for rows in drawn)
+    our_rows = (rows[accelerator.process_index :: processes] for rows in drawn)
     workers = recipe.num_workers
     if workers is None:  # on a CPU the model needs every core
         spare = min(8, (os.cpu_count() or 1) // processes - 1)
@@ -33,7 +33,7 @@ def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerat
     return DataLoader(
         samples,
         batch_size=None,
-        sampler=own,
+        sampler=our_rows,
         num_workers=workers,
         pin_memory=accelerator.device.type == "cuda",
         prefetch_factor=recipe.prefetch_factor if workers else None,

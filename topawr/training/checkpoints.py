@@ -15,10 +15,10 @@ from safetensors.torch import load_file, load_model
 from torch.optim.lr_scheduler import LambdaLR
 
 from topawr.policies.card import Card
-from topawr.policies.checkpoint import saved_steps
+from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.support.console import note
 from topawr.support.errors import TopawrError, first_line
-from topawr.training.integrity import ADAPTER, AVERAGED, MODEL, STATE, link_last, remove, seal
+from topawr.training.integrity import ADAPTER, STATE, link_last, remove, seal
 from topawr.training.processors import Processors
 
 

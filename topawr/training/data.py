@@ -1,5 +1,6 @@
 """Gathers a recipe's episodes, and what is known of them. All that can be wrong with them is found here."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,11 +11,11 @@ from topawr.assess.signal import NO_CONTROLS
 from topawr.assess.trust import trust_of
 from topawr.data import choose
 from topawr.data.choose import Skipped, as_ranges
-from topawr.data.dataset import PLAIN_VIDEOS, Dataset, open_dataset
-from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
+from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.demos import ACTION, Demo, feature_names, load_demos
 from topawr.data.episode import Episode
 from topawr.data.outcomes import Given
-from topawr.data.profile import dataset_profile
+from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.labels import foreign
 from topawr.labels.file import find_labels, label_files, read_labels
 from topawr.labels.findings import findings_path
@@ -22,13 +23,14 @@ from topawr.labels.match import Labelled, match, read_labelled
 from topawr.labels.measurement import FOREIGN
 from topawr.support import workspace
 from topawr.support.console import note, warn
-from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.errors import TopawrError
 from topawr.support.files import shown
+from topawr.training.inputs import choose_inputs
 from topawr.training.recipe import DatasetOptions
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """One dataset's part of the training data."""
 
     dataset: Dataset
@@ -50,36 +52,30 @@ class Source:
         return f"{self.label_file.resolve()}{f'#{self.column}' if self.column else ''}" if self.label_file else None
 
 
-def choose_inputs(dataset: Dataset, wanted: list[str] | None) -> list[str]:
-    if dataset.version == PLAIN_VIDEOS:
-        raise TopawrError(
-            f"{dataset.repo_id} is a folder of videos, with no joints or actions.", "Train on a LeRobot recording."
-        )
-    for key in (STATE, ACTION):
-        if key not in dataset.features:
-            raise TopawrError(
-                f"{dataset.repo_id} has no '{key}' feature.", "LeRobot's policies need the joints as one vector."
-            )
-    if wanted is None:
-        sight = choose.colour_cameras(dataset) or [key for key in dataset.features if key == ENVIRONMENT]
-        return [STATE, *(sight or [choose.choose_camera(dataset, None)])]  # the last raises, with the remedy
-    usable = [key for key, feature in dataset.features.items() if key.startswith("observation.")]
-    names = {choose.short_name(key): key for key in usable} | {key: key for key in usable}
-    for key in wanted:
-        if key not in names:
-            raise unknown_choice(f"input (dataset.inputs) of {dataset.repo_id}", key, usable)
-    return list(dict.fromkeys([STATE, *(names[key] for key in wanted)]))
+Source = DataSource  # publish.py's name for it
 
 
-def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tuple[list[Source], list[str]]:
-    """The recipe's datasets, its own first, and the policy's inputs. A `resumed` run reads no facts."""
+def demos_of(sources: Sequence[DataSource]) -> list[Demo]:
+    return [demo for source in sources for demo in source.demos]
+
+
+def main_dataset(options: DatasetOptions, labelled: bool) -> tuple[DatasetProfile, Dataset]:
+    """If the recipe names none: the latest one of its kind, real or simulated."""
     defaults = workspace.recent("labels", "recording")
     defaults.sort(key=lambda entry: (entry.simulated != options.simulated, labelled and entry.kind != "labels"))
     profile = dataset_profile(options.repo_id, options.root, defaults)
-    main = open_dataset(profile.repo_id, profile.root)
+    return profile, open_dataset(profile.repo_id, profile.root)
+
+
+def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tuple[list[DataSource], list[str]]:
+    """The recipe's datasets, its own first, and the policy's inputs. A `resumed` run reads no facts."""
+    profile, main = main_dataset(options, labelled)
     inputs = choose_inputs(main, options.inputs)
-    wanted = profile.episodes if options.episodes is None else options.episodes
-    chosen = choose.choose_episodes(main, wanted)
+    chosen = choose.choose_episodes(main, profile.episodes if options.episodes is None else options.episodes)
+    if options.exclude_episodes not in (None, "", []):
+        excluded = {episode.index for episode in choose.choose_episodes(main, options.exclude_episodes)}
+        if not (chosen := [episode for episode in chosen if episode.index not in excluded]):
+            raise TopawrError("dataset.exclude_episodes leaves no episode.", "Exclude fewer.")
     sources = [_source(main, chosen, inputs, options.labels, labelled, resumed, profile.outcomes)]
     for name in options.extra:
         profile = dataset_profile(name)
@@ -94,7 +90,7 @@ def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tu
     return sources, inputs
 
 
-def require_progress(sources: list[Source], prunes: bool, allow_clock: bool = False) -> None:
+def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool = False) -> None:
     """Raises if their labels cannot weight training."""
     files = [source.facts.labels for source in sources if source.facts.labels and source.label_file]
     if not files:
@@ -108,7 +104,7 @@ def require_progress(sources: list[Source], prunes: bool, allow_clock: bool = Fa
                 "for a reward that learns from the dataset, in one go with --with, or with the first one's --model.",
             )
     tasks = [{take.task for take in source.facts.takes} for source in sources]
-    if any(not own & tasks[0] for own in tasks):
+    if any(texts.isdisjoint(tasks[0]) for texts in tasks):
         warn("The datasets were labelled for different task texts, so each has its own scale. Use one --task.")
     if len({scale_of(labels) for labels in files}) > 1:
         note("The score files differ in their names or units, so each one is scaled by itself.")
@@ -131,7 +127,7 @@ def require_progress(sources: list[Source], prunes: bool, allow_clock: bool = Fa
         warn(f"The labels' signal check says {signal.verdict}. {signal.meaning} {signal.advice}")
 
 
-def _same_scores(main: Source, extra: Dataset) -> str | None:
+def _same_scores(main: DataSource, extra: Dataset) -> str | None:
     """If the main dataset trains on another program's score file: the extra one's file of that name, if it has one."""
     if main.label_file is None or not (main.column or foreign.is_foreign(main.label_file)):
         return None
@@ -147,7 +143,7 @@ def _source(
     is_weighted: bool,
     resumed: bool,
     outcomes: Given | None,
-) -> Source:
+) -> DataSource:
     path, column = _find_labels(dataset, name) if is_weighted else (None, None)
     demos, reasons = load_demos(dataset, episodes, [*inputs, ACTION])
     labelled = _labelled(dataset, [demo.episode for demo in demos], path, column) if path and demos else None
@@ -159,7 +155,7 @@ def _source(
         raise choose.nothing_usable(dataset, reasons)
     episodes = [demo.episode for demo in demos]
     skipped = [Skipped(index, reason) for index, reason in sorted(reasons.items())]
-    source = Source(dataset.as_recorded_in(episodes), demos, skipped, path, column)
+    source = DataSource(dataset.as_recorded_in(episodes), demos, skipped, path, column)
     if resumed:
         return source
     # The faults that `relabel` found also count in plain cloning, and with another program's scores.
@@ -207,8 +203,8 @@ def _labelled(dataset: Dataset, episodes: list[Episode], path: Path, column: str
     return Labelled(path, labels, matched.measurements)
 
 
-def _require_alike(main: Source, extra: Source) -> None:
-    def form(source: Source) -> dict[str, object]:
+def _require_alike(main: DataSource, extra: DataSource) -> None:
+    def form(source: DataSource) -> dict[str, object]:
         dataset, demo = source.dataset, source.demos[0]
         joints = {key: feature_names(dataset, key) or f"{x.shape[1]} values" for key, x in demo.columns.items()}
         return (

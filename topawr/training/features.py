@@ -56,7 +56,7 @@ def cached_features(
     def features_of(camera: str, footage: Footage) -> NDArray[np.float16]:
         stretches = np.split(np.arange(len(footage)), range(_STRETCH, len(footage), _STRETCH))
         pictures = (footage.read(frames, shrink=partial(shrink, size=size)) for frames in stretches)
-        return torch.cat([part for each in pictures for part in encode(camera, each)]).numpy()
+        return torch.cat([part for stretch in pictures for part in encode(camera, stretch)]).numpy()
 
     def cached_of(camera: str, footage: Footage) -> NDArray[np.float16]:
         footage = footage.only(np.arange(0, len(footage), stride)) if stride > 1 else footage

@@ -1,6 +1,6 @@
 """The weights of a run at format version 1, which stored only their hash. These formulas must never change.
 
-They weigh all tasks together and ignore outcomes. The published methods are today's own, which papers fix.
+They weigh all tasks together and ignore outcomes. The published methods are today's, which papers fix.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from topawr.labels import foreign
 from topawr.labels.file import read_labels
 from topawr.labels.match import match
 from topawr.support.arrays import Array
-from topawr.training.data import Source
+from topawr.training.data import DataSource, demos_of
 
 _PUBLISHED = {
     "awr_binned": methods.awr_binned,
@@ -29,11 +29,11 @@ _PUBLISHED = {
 
 
 def first_weights(
-    sources: list[Source], label_files: list[Path | None], horizon: int, options: Weighting
+    sources: list[DataSource], label_files: list[Path | None], horizon: int, options: Weighting
 ) -> Array | None:
     """None if the labels no longer cover the episodes, or the method is a later one."""
     if options.method == "uniform":
-        return np.ones(sum(demo.episode.length for source in sources for demo in source.demos))
+        return np.ones(sum(demo.episode.length for demo in demos_of(sources)))
     curves = _curves(sources, label_files)
     if curves is None or options.method not in ("awr", "shuffled", *_PUBLISHED):
         return None
@@ -46,7 +46,7 @@ def first_weights(
     return weights / (weights.mean() or 1)
 
 
-def _curves(sources: list[Source], label_files: list[Path | None]) -> list[Curve] | None:
+def _curves(sources: list[DataSource], label_files: list[Path | None]) -> list[Curve] | None:
     files, keys = [], []
     for source, path in zip(sources, label_files, strict=True):
         if path is None or not path.is_file():
@@ -60,7 +60,7 @@ def _curves(sources: list[Source], label_files: list[Path | None]) -> list[Curve
             return None
         keys += [measurement.key for measurement in matched.values()]
     every = [measurement for labels in files for measurement in labels.measurements.values()]
-    curves = dict(zip((each.key for each in every), progress_curves(every, files[0].progress_from), strict=True))
+    curves = dict(zip((x.key for x in every), progress_curves(every, files[0].progress_from), strict=True))
     return [curves[key] for key in keys]
 
 
@@ -74,7 +74,7 @@ def _weights(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array
 def _awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
     earned = [curve.progress - curve.clock for curve in curves]
     anchors = [curve.anchors for curve in curves]
-    advantage, gains = _advantages(earned, horizon), np.array([own[-1] - own[0] for own in earned])
+    advantage, gains = _advantages(earned, horizon), np.array([values[-1] - values[0] for values in earned])
     gets_somewhere = np.interp(gains.mean() / (np.sqrt(np.square(gains).mean()) + 1e-12), [0.3, 0.55], [0, 1])
     reliability = _above_noise(earned, anchors, horizon) * float(gets_somewhere)
     margin = 0.5 * np.abs(_advantages([curve.clock for curve in curves], horizon))
@@ -83,10 +83,11 @@ def _awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
     weights = np.exp(np.minimum(reliability * z / options.temperature, np.log(options.max_weight)))
 
     # No tenth of the better half of the episodes gets less than 0.35 of the mean weight.
-    measured = [own[frames] for own, frames in zip(earned, anchors, strict=True)]
-    ends = np.array([own[1:][-3:].mean() - own[0] if len(own) > 1 else 0.0 for own in measured])
-    better = np.repeat(ends >= np.median(ends), [len(own) for own in earned])
-    tenths, floor = np.concatenate([np.arange(len(own)) * 10 // len(own) for own in earned]), 0.35 * weights.mean()
+    measured = [values[frames] for values, frames in zip(earned, anchors, strict=True)]
+    ends = np.array([values[1:][-3:].mean() - values[0] if len(values) > 1 else 0.0 for values in measured])
+    better = np.repeat(ends >= np.median(ends), [len(values) for values in earned])
+    tenths = np.concatenate([np.arange(len(values)) * 10 // len(values) for values in earned])
+    floor = 0.35 * weights.mean()
     for inside in (better & (tenths == tenth) for tenth in np.unique(tenths[better])):
         weights[inside] *= max(1, floor / max(weights[inside].mean(), 1e-300))
     return weights
@@ -94,15 +95,15 @@ def _awr(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
 
 def _above_noise(earned: list[Array], anchors: list[np.ndarray], horizon: int) -> float:
     pairs = list(zip(earned, anchors, strict=True))
-    bends = np.concatenate([np.diff(own[frames], 2) for own, frames in pairs])
+    bends = np.concatenate([np.diff(values[frames], 2) for values, frames in pairs])
     variance = _advantages(earned, horizon).var()
     if len(bends) == 0 or variance == 0:
         return 0.0
     sigma, rng = np.median(np.abs(bends)) / 0.6745 / np.sqrt(6), np.random.default_rng(0)
     drawn = pairs * max(1, 5000 // len(bends))
-    noise = [np.interp(np.arange(len(own)), frames, rng.normal(0, sigma, len(frames))) for own, frames in drawn]
+    noise = [np.interp(np.arange(len(values)), frames, rng.normal(0, sigma, len(frames))) for values, frames in drawn]
     return float(max(0.0, 1 - _advantages(noise, horizon).var() / variance))
 
 
 def _advantages(curves: Sequence[Array], horizon: int) -> Array:
-    return np.concatenate([chunk_advantage(own, horizon) for own in curves])
+    return np.concatenate([chunk_advantage(values, horizon) for values in curves])

@@ -8,14 +8,12 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from topawr.policies.checkpoint import saved_steps
+from topawr.policies.checkpoint import CHECKSUMS_FILE, MODEL, saved_steps, stored_checksums
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import sha256_of, shown, unused_path, write_json
 
-MODEL, AVERAGED, STATE = "pretrained_model", "pretrained_model_ema", "training_state"
-ADAPTER = "adapter_model.safetensors"
-CHECKSUMS_FILE = "checksums.json"
+STATE, ADAPTER = "training_state", "adapter_model.safetensors"
 # For a checkpoint without checksums.
 _NEEDED = {
     MODEL: ("config.json", "model.safetensors", "policy_preprocessor.json", "policy_postprocessor.json"),
@@ -38,7 +36,7 @@ def damaged_file(folder: Path) -> Path | None:
     """The first file of a checkpoint that is missing, cut short or changed."""
     file = folder / CHECKSUMS_FILE
     try:
-        checksums = json.loads(file.read_bytes()) if file.exists() else {}
+        checksums = stored_checksums(folder)
         names = [f"{part}/{name}" for part, needed in _NEEDED.items() for name in needed]
         if (folder / MODEL / ADAPTER).exists():
             names.remove(f"{MODEL}/model.safetensors")

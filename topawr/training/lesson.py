@@ -10,7 +10,7 @@ from topawr.assess.weighting.methods import Weighting, effective_sample_size
 from topawr.data.demos import Demo
 from topawr.support.arrays import Array, Mask, Spans, frames_of
 from topawr.support.errors import TopawrError
-from topawr.training.data import Source
+from topawr.training.data import DataSource, demos_of
 from topawr.training.recipe import Recipe
 
 
@@ -57,20 +57,20 @@ class Lesson:
                 yield place, frames, self.demos[place].only(frames)
 
 
-def new_lesson(sources: Sequence[Source], recipe: Recipe, horizon: int) -> Lesson:
+def new_lesson(sources: Sequence[DataSource], recipe: Recipe, horizon: int) -> Lesson:
     """Validation is on what plain cloning would see, so that a run and its baseline can be compared."""
     weighted, plain = _assessed(sources, recipe.weighting, horizon), _assessed(sources, Weighting("uniform"), horizon)
-    usable = [place for place, each in enumerate(plain) if each.pieces]
+    usable = [place for place, episode in enumerate(plain) if episode.pieces]
     held_out = [usable[place] for place in _held_out(len(usable), recipe)]
     pieces = [(plain if place in held_out else weighted)[place].pieces for place in range(len(plain))]
-    demos = [demo for source in sources for demo in source.demos]
+    demos = demos_of(sources)
     skips = [np.zeros(demo.episode.length, bool) for demo in demos]
-    return Lesson(demos, pieces, [each.weights for each in weighted], skips, held_out)
+    return Lesson(demos, pieces, [episode.weights for episode in weighted], skips, held_out)
 
 
-def _assessed(sources: Sequence[Source], weighting: Weighting, horizon: int) -> list[Assessed]:
+def _assessed(sources: Sequence[DataSource], weighting: Weighting, horizon: int) -> list[Assessed]:
     assessments = assess_together([source.facts for source in sources], weighting, horizon)
-    return [each for assessment in assessments for each in assessment.episodes.values()]
+    return [episode for assessment in assessments for episode in assessment.episodes.values()]
 
 
 def _held_out(count: int, recipe: Recipe) -> list[int]:

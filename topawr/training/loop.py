@@ -157,7 +157,7 @@ def _validate(
     model = PerSampleLoss(state.policy).eval()
     rows = int(split.eligible.sum())
     steps = max(1, min(recipe.max_eval_samples or rows, rows) // recipe.batch_size)
-    batches = (split.samples[each] for each in batch_rows(split.eligible, recipe.batch_size, recipe.seed, 0, steps))
+    batches = (split.samples[drawn] for drawn in batch_rows(split.eligible, recipe.batch_size, recipe.seed, 0, steps))
     with accelerator.autocast():
         losses = [float(model(prepare(batch, is_training=False)).mean()) for batch in batches]
     model.train()
@@ -178,7 +178,7 @@ def _estimator(steps: int) -> Callable[[int], None]:
         if done in _TIMED_STEPS:
             times[done] = time.monotonic()
         if done == _TIMED_STEPS[1]:
-            each = (times[done] - times[_TIMED_STEPS[0]]) / (done - _TIMED_STEPS[0])
-            note(f"{each:.3f} s a step: about {duration(each * (steps - done))} to go.")
+            seconds = (times[done] - times[_TIMED_STEPS[0]]) / (done - _TIMED_STEPS[0])
+            note(f"{seconds:.3f} s a step: about {duration(seconds * (steps - done))} to go.")
 
     return estimate

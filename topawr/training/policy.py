@@ -84,7 +84,7 @@ def decoded[T](kind: type[T], fields: dict[str, Any], section: str) -> T:
     try:
         return draccus.decode(kind, {key: value for key, value in fields.items() if key != _PLUGIN})
     except (ValueError, TypeError, NotImplementedError, draccus.utils.DraccusException) as error:
-        detail = " ".join(dict.fromkeys(" ".join(str(each).split()) for each in (error, error.__cause__) if each))
+        detail = " ".join(dict.fromkeys(" ".join(str(x).split()) for x in (error, error.__cause__) if x))
         raise TopawrError(f"The {section} settings are wrong: {detail}", f"Correct {section}.*.") from error
 
 
@@ -143,13 +143,13 @@ def backbone_of(recipe: Recipe) -> str | None:
     return recipe.policy.get(_TORCHVISION, recipe.backbone)
 
 
-def downloads(config: PreTrainedConfig, backbone: str | None, has_cameras: bool) -> str | None:
+def downloads(config: PreTrainedConfig, backbone: str | None) -> str | None:
     """What building the policy takes from the Hub."""
     parent = config.pretrained_path
     needed = [str(parent)] if parent and not Path(parent).exists() else []
     if config.type not in (*_WITH_RESNETS, "vqbet") and type(config).__module__.startswith("lerobot."):
         needed.append(f"the language model and tokenizer that {config.type} builds on")
-    elif config.type in _WITH_RESNETS and backbone and has_cameras and not parent and not Path(backbone).exists():
+    elif config.type in _WITH_RESNETS and backbone and not Path(backbone).exists():
         needed.append(f"the image encoder {backbone}")
     return " and ".join(needed) or None
 

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from multiprocessing import get_all_start_methods
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import yaml
+from pydantic import Field
 
 from topawr.assess.weighting.methods import Weighting
-from topawr.data.so_arm import UNITS
+from topawr.data.so_arm import Units
 from topawr.support import config
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import replacing
 
 RECIPE_FILE = "recipe.yaml"
 _PRECISIONS = ("no", "auto", "bf16", "fp16")
-_LONGEST_CHUNK_S = 10
-_LEAST = (
-    dict.fromkeys(("steps", "batch_size", "keep_checkpoints", "frame_stride", "gradient_accumulation"), 1)
-    | dict.fromkeys(("seed", "num_workers", "log_every", "save_every", "env_eval_freq", "eval_steps"), 0)
-    | {"max_eval_samples": 0, "prefetch_factor": 1, "image_size": 32}
-)
+
+Count = Annotated[int, Field(ge=1)]
+CountOrZero = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+ChunkSeconds = Annotated[float, Field(gt=0, le=10)]
 
 
 @dataclass
@@ -45,11 +45,11 @@ class DatasetOptions:
     # More datasets of the same task, such as rollouts. Each has its own labels.
     extra: list[str] = field(default_factory=list)
     # The share of episodes that is held out to report a loss on.
-    validation: float = 0.0
+    validation: Share = 0.0
     # The features that the policy sees. Default: the joints and every colour camera.
     inputs: list[str] | None = None
     # The recording's joint units, degrees, range (-100 to 100) or radians, which LeRobot does not store.
-    units: str | None = None
+    units: Units | None = None
     # For a recording without LeRobot's names: which of the arm's joints each number of its action is, in order.
     joints: list[str] | None = None
     # Augmentation: the fields of LeRobot's ImageTransformsConfig.
@@ -62,7 +62,7 @@ class WandbOptions:
     project: str = "topawr"
     entity: str | None = None
     # online or offline. Default: wandb's own setting.
-    mode: str | None = None
+    mode: Literal["online", "offline"] | None = None
 
 
 @dataclass
@@ -78,9 +78,9 @@ class Recipe:
     # A ResNet on the Hub, or in a folder, that a new policy's image encoder starts from.
     backbone: str | None = "timm/resnet18.a1_in1k"
     # How far ahead a new ACT, diffusion or keypoint policy predicts. Default: the policy's own two lengths.
-    chunk_seconds: float | None = None
+    chunk_seconds: ChunkSeconds | None = None
     # With chunk_seconds: how much of each chunk is played before the policy looks again.
-    played_seconds: float = 0.4
+    played_seconds: ChunkSeconds = 0.4
     # Whether such a policy predicts moves from the arm's pose, where the data allows it. Default: only keypoint.
     relative_actions: bool | None = None
     # Whether the pictures shift a little and change their light, unless dataset.image_transforms is enabled.
@@ -91,15 +91,15 @@ class Recipe:
     # Also train plain behaviour cloning, alike in all else.
     baseline: bool = False
     # How many batches to train on.
-    steps: int = 100_000
+    steps: Count = 100_000
     # Samples in a batch, for each process.
-    batch_size: int = 8
+    batch_size: Count = 8
     # The optimizer waits for so many batches. As in LeRobot, `steps` counts batches.
-    gradient_accumulation: int = 1
+    gradient_accumulation: Count = 1
     # If set: this share of the steps warms up, then a cosine decays. Default: the policy's own schedule.
-    warmup: float | None = None
+    warmup: Share | None = None
     # Fixes the first weights and the order of the batches.
-    seed: int = 0
+    seed: CountOrZero = 0
     # Default: a new folder in outputs/train.
     output_dir: str | None = None
     # cuda, cuda:N, mps or cpu. Default: the best there is.
@@ -107,21 +107,21 @@ class Recipe:
     # no, bf16 or fp16. auto is bf16 for ACT, diffusion and keypoint on hardware that has it, and no otherwise.
     mixed_precision: Any = "no"
     # Processes that decode video. Default: one for each spare core, up to 8.
-    num_workers: int | None = None
+    num_workers: CountOrZero | None = None
     # Whether to decode every frame once and keep it in memory. Default: if that fits, and pays.
     preload_frames: bool | None = None
     # Run ACT's frozen image encoder only once over each frame, and keep the results.
     cache_features: bool = False
     # The policy sees pictures whose longer side has at most this many pixels. Default: as recorded.
-    image_size: int | None = None
+    image_size: Annotated[int, Field(ge=32)] | None = None
     # Only every nth frame begins a sample. Its actions still come at the full rate.
-    frame_stride: int = 1
+    frame_stride: Count = 1
     # Steps between two lines of the log.
-    log_every: int = 200
+    log_every: CountOrZero = 200
     # Steps between two checkpoints.
-    save_every: int = 5000
+    save_every: CountOrZero = 5000
     # How many of the latest checkpoints stay. null keeps all.
-    keep_checkpoints: int | None = 2
+    keep_checkpoints: Count | None = 2
     # Whether torch.compile builds the policy's layers. That takes minutes, and needs a C++ compiler.
     compile: bool = False
     # From here to `wandb`, each key means what it does in LeRobot's TrainPipelineConfig.
@@ -134,12 +134,12 @@ class Recipe:
     rename_map: dict[str, str] = field(default_factory=dict)
     env: dict[str, Any] | None = None
     eval: dict[str, Any] = field(default_factory=dict)
-    env_eval_freq: int = 20_000
-    eval_steps: int = 0
-    max_eval_samples: int = 512
+    env_eval_freq: CountOrZero = 20_000
+    eval_steps: CountOrZero = 0
+    max_eval_samples: CountOrZero = 512
     cudnn_deterministic: bool = False
     tf32: bool | None = True
-    prefetch_factor: int = 2
+    prefetch_factor: Count = 2
     dataloader_multiprocessing_context: str | None = None
     trackio: dict[str, Any] = field(default_factory=dict)
     # It stays last: a stored recipe that has it is whole.
@@ -158,19 +158,6 @@ class Recipe:
             raise unknown_choice("policy.push_to_hub", self.policy["push_to_hub"], ("true", "false"))
         if self.eval_steps and not self.dataset.validation:
             raise TopawrError("eval_steps needs episodes that are held out.", "Add --dataset.eval_split=0.1.")
-        if self.dataset.units not in (None, *UNITS):
-            raise unknown_choice("dataset.units", self.dataset.units, UNITS)
-        if self.wandb.mode not in (None, "online", "offline"):
-            raise unknown_choice("wandb.mode", self.wandb.mode, ("online", "offline"))
-        for key, minimum in _LEAST.items():
-            if (value := getattr(self, key)) is not None and value < minimum:
-                raise TopawrError(f"{key} is {value}.", f"Give {minimum} or more.")
-        for key in ("chunk_seconds", "played_seconds"):
-            if (seconds := getattr(self, key)) is not None and not 0 < seconds <= _LONGEST_CHUNK_S:
-                raise TopawrError(f"{key} is {seconds}.", f"Give seconds, above 0 and up to {_LONGEST_CHUNK_S}.")
-        for key, share in (("dataset.validation", self.dataset.validation), ("warmup", self.warmup or 0)):
-            if not 0 <= share < 1:
-                raise TopawrError(f"{key} is {share}.", "Give a share from 0 to below 1, such as 0.1.")
 
 
 def load_recipe(name_or_path: str | Path, overrides: Sequence[str]) -> tuple[str, Recipe]:

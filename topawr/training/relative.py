@@ -46,7 +46,7 @@ def relative_step(
     for name, why, is_relative in zip(names, reasons, mask, strict=True):
         kind = "relative to the arm's pose" if is_relative else f"absolute ({why or 'named like an absolute one'})"
         groups.setdefault(kind, []).append(name)
-    note("Actions: " + "; ".join(f"{kind}: {', '.join(own)}" for kind, own in groups.items()))
+    note("Actions: " + "; ".join(f"{kind}: {', '.join(joints)}" for kind, joints in groups.items()))
     return step if any(mask) else None
 
 
@@ -57,7 +57,7 @@ def _reasons(demos: Sequence[Demo], card: Card, names: list[str]) -> list[str | 
         return ["the state has fewer numbers"] * len(names)
     meanings, reasons = card.stated_joints or names, list[str | None]()
     for place, meaning in enumerate(meanings):
-        action, state = ([each[:, place] for each in own] for own in (actions, states))
+        action, state = [column[:, place] for column in actions], [column[:, place] for column in states]
         if is_gripper(meaning, place, meanings):
             reasons.append("a gripper")  # it must keep pressing on what it holds
         elif _has_seam(action) or _has_seam(state):
@@ -74,4 +74,4 @@ def _spread(series: list[NDArray[np.float32]]) -> float:
 
 
 def _has_seam(series: list[NDArray[np.float32]]) -> bool:
-    return any((np.abs(np.diff(own)) > _SEAM * np.ptp(np.concatenate(series))).any() for own in series)
+    return any((np.abs(np.diff(values)) > _SEAM * np.ptp(np.concatenate(series))).any() for values in series)

@@ -67,11 +67,11 @@ def read_request(recipe: str | Path | None, words: Sequence[str], resume: str | 
 
 def _new(recipe: str | Path | None, settings: list[str], file: Path | None = None) -> Request:
     if file:
-        from topawr.training.config_file import file_settings  # it imports LeRobot
+        from topawr.training.pipeline import file_settings  # it imports LeRobot
 
         settings = [*file_settings(file), *settings]
     name, options = load_recipe(recipe or LEROBOT_DEFAULTS, settings)
-    asks = options.baseline or options.dataset.labels or any(each.startswith("weighting") for each in settings)
+    asks = options.baseline or options.dataset.labels or any(setting.startswith("weighting") for setting in settings)
     name = re.sub(r"[^\w-]+", "_", options.job_name) if options.job_name else name if recipe else "awr"
     return Request(name, options, labels_are_optional=not (recipe or asks))
 

@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,36 +13,34 @@ import torch
 from accelerate import Accelerator
 from lerobot.configs import PreTrainedConfig
 from lerobot.configs.default import DatasetConfig
-from lerobot.processor import rename_stats
+from lerobot.policies import PreTrainedPolicy
 
 from topawr.data.demos import Demo
-from topawr.policies.card import describe
-from topawr.policies.checkpoint import saved_steps
+from topawr.policies.card import Card, describe
+from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.training import policy as policies
+from topawr.training.announcing import announce_weights
 from topawr.training.checkpoints import TrainingState
 from topawr.training.chunks import policy_section
 from topawr.training.convert import lerobot_opens, policy_meta, private_copy
-from topawr.training.data import Source
+from topawr.training.data import DataSource
 from topawr.training.environment import require_environment
 from topawr.training.features import cached_features, require_frozen
 from topawr.training.image_size import Size, chosen_size
-from topawr.training.integrity import AVERAGED, MODEL, fall_back_to_intact
+from topawr.training.integrity import fall_back_to_intact
 from topawr.training.kernels import faster
-from topawr.training.lesson import Part, new_lesson
+from topawr.training.lesson import Lesson, Part, new_lesson
 from topawr.training.loop import Split, fit
 from topawr.training.pipeline import pipeline_config
-from topawr.training.processors import make_processors, stored_statistics
+from topawr.training.processors import make_processors
 from topawr.training.recipe import Recipe
 from topawr.training.record import keep_changes, save_record, stored_lesson
-from topawr.training.relative import relative_step
 from topawr.training.runtime import gpu_settings
 from topawr.training.samples import Samples
-from topawr.training.statistics import policy_statistics
-from topawr.training.weights import announce_weights
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Run:
 
 def train_run(
     recipe: Recipe,
-    sources: list[Source],
+    sources: list[DataSource],
     inputs: list[str],
     accelerator: Accelerator,
     takes_over: Path | None = None,
@@ -73,48 +72,34 @@ def train_run(
     is_begun = bool(saved_steps(folder))
     start = saved_steps(folder)[-1] if is_begun else takes_over
     config = policies.policy_config(policy_section(recipe, sources[0].dataset.fps), accelerator.device.type)
-    backbone = policies.backbone_of(recipe)
     if recipe.cache_features and config.type == KEYPOINT:
         note("cache_features does nothing here: the keypoint policy has no frozen image encoder.")
         recipe = replace(recipe, cache_features=False)
     if recipe.weighting.apply == "loss":
         policies.require_loss_weights(config)
-    downloads = policies.downloads(config, None if start else backbone, bool(sources[0].demos[0].footage))
-    note(f"Downloads: {f'{downloads}, unless cached' if downloads else 'none'}")
+
+    horizon = policies.horizon(config)
     if is_begun:
-        lesson = stored_lesson(folder, recipe, sources, policies.horizon(config), accelerator.is_main_process)
+        lesson = stored_lesson(folder, recipe, sources, horizon, accelerator.is_main_process)
     else:
-        lesson = new_lesson(sources, recipe, policies.horizon(config))
-    main, demos = sources[0].dataset, sources[0].demos
-    if not any(pieces := lesson.pieces[: len(demos)]):
-        raise TopawrError(f"No frame of {main.repo_id} is left to learn from.", "See why with `topawr review`.")
-    card = describe(main, demos, recipe.rubric, recipe.dataset.units, recipe.dataset.joints, pieces)
-    card = replace(card, labels=sources[0].labels_path)
+        lesson = new_lesson(sources, recipe, horizon)
+    card = _card(sources[0], lesson, recipe)
     views = list(card.views.values())
     size = chosen_size(config, recipe.image_size, views[0].shape[:2]) if views else None
     if size and config.type != "act":
         config = replace(config, resize_shape=size)
-    if start:  # for the order of its cameras
-        config.input_features = policies.policy_config({"path": start / MODEL}, config.device).input_features
+    parts, split = lesson.training(), partial(_split, config, inputs, size, recipe.frame_stride)
+    train = split(parts)
+    validation = split(lesson.validation()) if lesson.held_out else None
+    sample_size = lesson.effective_sample_size
+    announce_weights(recipe.weighting, horizon, sample_size)
+
     pipeline = pipeline_config(recipe, config, _dataset_config(sources[0]), start)
     pipeline.accelerator.mixed_precision = accelerator.mixed_precision
     if pipeline.env and recipe.env_eval_freq:
         require_environment(pipeline)
-
-    parts, split = lesson.training(), partial(_split, config, inputs, size, recipe.frame_stride)
-    train, validation = split(parts), split(lesson.validation()) if lesson.held_out else None
-    sample_size = lesson.effective_sample_size
-    announce_weights(recipe.weighting, policies.horizon(config), sample_size)
-
-    torch.manual_seed(recipe.seed)
-    policy = policies.build_policy(config, policy_meta(main, sources[0].demos), inputs, recipe.rename_map)
-    if backbone and not start and not config.pretrained_path:
-        policies.load_backbone(policy, backbone)
-    learned, trained = [part.demo for part in parts], start / MODEL if start else config.pretrained_path
-    relative = relative_step(recipe.relative_actions, config, learned, card, trained)
-    stats = rename_stats(policy_statistics(learned, config, card, relative), recipe.rename_map)
-    stats = (start and stored_statistics(start)) or stats
-    processors = make_processors(config, stats, recipe.rename_map, size, relative)
+    policy = _policy(recipe, config, sources[0], inputs, start)
+    processors = make_processors(recipe, config, [part.demo for part in parts], card, size, start)
     state = TrainingState(policy, processors, pipeline, recipe.keep_checkpoints)
     if recipe.cache_features:
         require_frozen(state.policy)
@@ -126,6 +111,7 @@ def train_run(
     where = f"{config.device}{'' if accelerator.mixed_precision == 'no' else f' in {accelerator.mixed_precision}'}"
     note(f"Policy: {config.type}, {millions:.1f} million parameters, on {where}; it sees {', '.join(inputs)}")
     _require_disk(folder, state.checkpoint_bytes, recipe)
+
     accelerator.wait_for_everyone()
     if accelerator.is_main_process and not is_begun:
         save_record(folder, recipe, sources, lesson)
@@ -134,25 +120,52 @@ def train_run(
             note(f"Continuing from step {state.step} in {shown(folder)}. {shown(takes_over)} stays as it is.")
     elif accelerator.is_main_process:
         keep_changes(folder, recipe)
-    try:
-        with ExitStack() as held:
-            held.enter_context(faster(state.policy, recipe.compile))
-            if recipe.cache_features and config.image_features and state.step < recipe.steps:
-                frames = [each.samples.frames for each in (train, validation) if each]
-                with accelerator.main_process_first():  # the others then read its files
-                    held.enter_context(cached_features(state, frames, size, recipe.frame_stride))
-            held.enter_context(gpu_settings(recipe))
+    with _naming_the_last_checkpoint(folder), faster(state.policy, recipe.compile), ExitStack() as held:
+        if recipe.cache_features and config.image_features and state.step < recipe.steps:
+            frames = [part.samples.frames for part in (train, validation) if part]
+            with accelerator.main_process_first():  # the others then read its files
+                held.enter_context(cached_features(state, frames, size, recipe.frame_stride))
+        with gpu_settings(recipe):
             values = fit(state, recipe, train, validation, card, accelerator)
-    except TopawrError as error:
-        last = saved_steps(folder)[-1:]
-        kept_note = f" The last good checkpoint is {shown(last[0])}; resume={shown(folder)} continues." if last else ""
-        raise TopawrError(error.cause, error.remedy + kept_note) from error
     checkpoint = saved_steps(folder)[-1] / (AVERAGED if state.ema else MODEL)
     losses = values.get("loss"), values.get("validation_loss")
     return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
 
 
-def _dataset_config(source: Source) -> DatasetConfig:
+def _card(main: DataSource, lesson: Lesson, recipe: Recipe) -> Card:
+    if not any(pieces := lesson.pieces[: len(main.demos)]):
+        raise TopawrError(f"No frame of {main.dataset.repo_id} is left to learn from.", "See why with `topawr review`.")
+    card = describe(main.dataset, main.demos, recipe.rubric, recipe.dataset.units, recipe.dataset.joints, pieces)
+    return replace(card, labels=main.labels_path)
+
+
+def _policy(
+    recipe: Recipe, config: PreTrainedConfig, main: DataSource, inputs: list[str], start: Path | None
+) -> PreTrainedPolicy:
+    backbone = None if start or config.pretrained_path or not main.demos[0].footage else policies.backbone_of(recipe)
+    downloads = policies.downloads(config, backbone)
+    note(f"Downloads: {f'{downloads}, unless cached' if downloads else 'none'}")
+    if start:  # for the order of its cameras
+        config.input_features = policies.policy_config({"path": start / MODEL}, config.device).input_features
+    torch.manual_seed(recipe.seed)
+    policy = policies.build_policy(config, policy_meta(main.dataset, main.demos), inputs, recipe.rename_map)
+    if backbone:
+        policies.load_backbone(policy, backbone)
+    return policy
+
+
+@contextmanager
+def _naming_the_last_checkpoint(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except TopawrError as error:
+        if not (saved := saved_steps(folder)):
+            raise
+        kept = f"The last good checkpoint is {shown(saved[-1])}; resume={shown(folder)} continues."
+        raise TopawrError(error.cause, f"{error.remedy} {kept}") from error
+
+
+def _dataset_config(source: DataSource) -> DatasetConfig:
     """What the checkpoints name as their dataset."""
     dataset = source.dataset
     root = dataset.root if lerobot_opens(dataset, source.demos[0]) else private_copy(dataset, source.demos)
@@ -180,11 +193,11 @@ def _eligible(demo: Demo, config: PreTrainedConfig, stride: int) -> np.ndarray:
     return ((first <= frames) & (frames < stop) & (frames % stride == 0)).astype(float)
 
 
-def _require_disk(folder: Path, each: int, recipe: Recipe) -> None:
+def _require_disk(folder: Path, checkpoint_bytes: int, recipe: Recipe) -> None:
     # A new checkpoint is complete before an old one goes.
     written = math.ceil(recipe.steps / (recipe.save_every or recipe.steps))
     count = min((recipe.keep_checkpoints or written) + 1, written)
-    needed = each * max(1, count - len(saved_steps(folder)))
+    needed = checkpoint_bytes * max(1, count - len(saved_steps(folder)))
     free = shutil.disk_usage(next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())).free
     note(f"Disk: {needed / 1e9:.2f} GB for checkpoints in {shown(folder)}, of {free / 1e9:.1f} GB free")
     if needed > free:

@@ -1,0 +1,82 @@
+"""Tells the user what a run learns from, what it leaves out, and how it weights the rest."""
+
+import re
+from collections.abc import Sequence
+
+from topawr.assess.assessment import assess_together
+from topawr.assess.flaws.faults import CAMERA
+from topawr.assess.removals import removal_lines, removals
+from topawr.assess.weighting.methods import NEARLY_EQUAL, Weighting
+from topawr.data.choose import Skipped, as_ranges
+from topawr.labels.file import PREVIEW_HORIZON
+from topawr.labels.findings import CAMERA_FAULTS
+from topawr.support.console import note, warn
+from topawr.support.errors import TopawrError
+from topawr.training.data import DataSource
+from topawr.training.recipe import Recipe
+
+_FILLERS = {"the", "and", "put", "into", "onto", "place", "one", "other"}
+_WHY_EQUAL = {
+    "prune": " The labels show few pauses, mistakes or failures. For a better policy, record more episodes.",
+    "awr": " The labels show no progress above their noise, or the same progress everywhere.",
+}
+
+
+def announce_data(sources: list[DataSource], recipe: Recipe) -> None:
+    for source in sources:
+        frames = sum(demo.episode.length for demo in source.demos)
+        dataset = source.dataset
+        note(f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz")
+        if source.skipped:
+            warn(
+                f"Leaving out episodes {as_ranges(skip.episode for skip in source.skipped)}: {source.skipped[0].reason}"
+            )
+    tasks = list(dict.fromkeys(demo.episode.task for demo in sources[0].demos))
+    note(f"Task: {tasks[0]}" + (f" (and {len(tasks) - 1} more)" if len(tasks) > 1 else ""))
+    if recipe.rubric:  # as it was read: a comma or a # can split or cut a stage
+        note(
+            "Rubric (the stages by which trials are scored): "
+            + "  ".join(f"({number}) {stage}" for number, stage in enumerate(recipe.rubric, 1))
+        )
+    if recipe.task and not any(_same_task(recipe.task, task) for task in tasks):
+        warn(f"The recipe was written for another task ('{recipe.task}'). Its rubric may not fit: set rubric=[...].")
+
+
+def _same_task(ours: str, theirs: str) -> bool:
+    """Wordings vary, so most of our words that carry meaning are enough."""
+    words = set(re.findall(r"\w{3,}", ours.lower())) - _FILLERS
+    return not words or 2 * sum(word in theirs.lower() for word in words) > len(words)
+
+
+def announce_weights(options: Weighting, horizon: int, sample_size: float) -> None:
+    note(
+        f"Weighting: {options.method}, for chunks of {horizon} frames. Training concentrates on about "
+        f"{sample_size:.0%} of the frames (the effective sample size)."
+    )
+    if options.target_ess and abs(sample_size - options.target_ess) > 0.05:
+        warn(f"These labels cannot give an effective sample size of {options.target_ess}.")
+    elif options.method != "uniform" and sample_size >= NEARLY_EQUAL:
+        why = _WHY_EQUAL.get(options.method, "")
+        warn(f"The weights are nearly equal, so there is little to gain over plain behaviour cloning.{why}")
+
+
+def announce_removals(sources: Sequence[DataSource], weighting: Weighting) -> list[Skipped]:
+    """Returns the episodes that a fault of the recording has cost."""
+    assessments = assess_together([source.facts for source in sources], weighting, PREVIEW_HORIZON)
+    skipped = []
+    for source, assessment in zip(sources, assessments, strict=True):
+        episodes, name = assessment.episodes, source.dataset.repo_id
+        reasons = {index: episode.reasons for index, episode in episodes.items()}
+        lines = removal_lines(removals(reasons, source.dataset.fps))
+        if source is sources[0] and not any(episode.pieces for episode in episodes.values()):
+            remedy = "Remove some marks with `topawr mark --clear`, or set dataset.marks=false."
+            raise TopawrError("\n".join([f"Your marks and its flaws leave nothing of {name}.", *lines]), remedy)
+        if lines:
+            note("\n".join([f"Training leaves out, of {name}:", *lines]))
+        if any(CAMERA.reason in episode.doubts for episode in episodes.values()):
+            warn("A camera is faulty nearly all the time, so no frame goes for it. Leave it out of dataset.inputs.")
+        for index, episode in episodes.items():
+            if not episode.pieces and CAMERA.reason in episode.reasons:
+                fault = next(finding for finding in episode.removing if finding.kind in CAMERA_FAULTS)
+                skipped.append(Skipped(index, f"{fault.text} To train on it anyway, mark it good."))
+    return skipped
