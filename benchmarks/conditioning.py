@@ -12,7 +12,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from topawr.assess.weighting.methods import Weighting
 from topawr.training import loop, run
+from topawr.training.lesson import Lesson, new_lesson
 from topawr.training.losses import PerSampleLoss
 
 # Of the mean weight.
@@ -34,5 +36,9 @@ def conditioning() -> Iterator[None]:
         with patch.object(PerSampleLoss, "forward", tagged):
             return loop.fit(state, recipe, replace(train, weights=np.ones_like(train.weights)), *others)
 
-    with patch.object(run, "fit", fit):
+    def with_all_frames(sources, recipe, horizon: int) -> Lesson:
+        plain = new_lesson(sources, replace(recipe, weighting=Weighting("uniform")), horizon)
+        return replace(new_lesson(sources, recipe, horizon), pieces=plain.pieces)
+
+    with patch.object(run, "fit", fit), patch.object(run, "new_lesson", with_all_frames):
         yield

@@ -42,8 +42,9 @@ def test_neither_new_formulas_nor_new_labels_change_a_begun_run(whole, monkeypat
     assert json.loads((result.checkpoint / "topawr.json").read_text())["labels"].endswith("scores/topawr.parquet")
 
 
-def test_a_baseline_that_had_not_begun_gets_the_runs_episodes():
-    baseline = tiny.train(tiny.copy(), "output_dir=run", "baseline=true", "dataset.episodes=1-5").runs[1]
+def test_a_baseline_that_had_not_begun_gets_the_runs_episodes_and_marks():
+    topawr.mark(tiny.copy(), bad="2")
+    baseline = tiny.train("squares", "output_dir=run", "baseline=true", "dataset.episodes=1-5").runs[1]
     before = tiny.learned(baseline)
     shutil.rmtree("run/baseline")
     assert tiny.learned(topawr.train(resume="run").runs[1]) == before

@@ -21,7 +21,7 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import claimed, require_empty, shown
 from topawr.support.result import Result
 from topawr.training.announcing import announce_data, announce_removals
-from topawr.training.data import gather, require_progress
+from topawr.training.data import for_plain_cloning, gather, require_progress
 from topawr.training.recipe import RECIPE_FILE
 from topawr.training.record import gather_again
 from topawr.training.request import read_request
@@ -106,6 +106,8 @@ def train(
         skipped = [skip for source in sources for skip in source.skipped]
         if begun:
             note("A resumed run keeps the weights that it began with. New marks and labels count in a new run.")
+            if options.baseline and not saved_steps(folder / "baseline"):
+                sources = for_plain_cloning(sources, options.dataset, inputs)
         else:
             prunes = options.weighting.method == PRUNE
             require_progress(sources, prunes, allow_clock=options.allow_clock or bool(request.resume))

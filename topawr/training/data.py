@@ -85,9 +85,7 @@ def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tu
         chosen, scores = choose.choose_episodes(extra, profile.episodes), _same_scores(sources[0], extra)
         sources.append(_source(extra, chosen, inputs, scores, labelled, resumed, profile.outcomes))
         _require_alike(sources[0], sources[-1])
-    if not options.marks:
-        sources = [replace(source, facts=replace(source.facts, marks={})) for source in sources]
-    return sources, inputs
+    return (sources if options.marks else _unmarked(sources)), inputs
 
 
 def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool = False) -> None:
@@ -156,15 +154,30 @@ def _source(
     episodes = [demo.episode for demo in demos]
     skipped = [Skipped(index, reason) for index, reason in sorted(reasons.items())]
     source = DataSource(dataset.as_recorded_in(episodes), demos, skipped, path, column)
-    if resumed:
-        return source
-    # The faults that `relabel` found also count in plain cloning, and with another program's scores.
-    is_checked = labelled and not column and findings_path(labelled.path).is_file()
-    checked = labelled if is_checked else _checked(dataset, episodes, name)
+    return source if resumed else _with_facts(source, inputs, name, labelled, outcomes)
+
+
+def for_plain_cloning(sources: list[DataSource], options: DatasetOptions, inputs: list[str]) -> list[DataSource]:
+    """A resumed run has read no marks or faults, and a baseline that has not begun needs them."""
+    sources = [_with_facts(source, inputs, source.labels_path, None, None) for source in sources]
+    return sources if options.marks else _unmarked(sources)
+
+
+def _with_facts(
+    source: DataSource, inputs: list[str], name: str | None, labelled: Labelled | None, outcomes: Given | None
+) -> DataSource:
+    """The faults that `relabel` found also count in plain cloning, and with another program's scores."""
+    episodes = [demo.episode for demo in source.demos]
+    is_checked = labelled and not source.column and findings_path(labelled.path).is_file()
+    checked = labelled if is_checked else _checked(source.dataset, episodes, name)
     facts = read_facts(source.dataset, episodes, labelled or checked, outcomes)
     if checked and not is_checked:
         facts = facts.with_findings(current_findings(episodes, checked))
     return replace(source, facts=facts.seen_by(inputs))
+
+
+def _unmarked(sources: list[DataSource]) -> list[DataSource]:
+    return [replace(source, facts=replace(source.facts, marks={})) for source in sources]
 
 
 def _checked(dataset: Dataset, episodes: list[Episode], name: str | None) -> Labelled | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from topawr.assess.assessment import Assessed, assess_together
-from topawr.assess.weighting.methods import Weighting, effective_sample_size
+from topawr.assess.weighting.methods import Weighting
 from topawr.data.demos import Demo
 from topawr.support.arrays import Array, Mask, Spans, frames_of
 from topawr.support.errors import TopawrError
@@ -40,8 +40,9 @@ class Lesson:
         return [place for place in range(len(self.demos)) if place not in self.held_out]
 
     @property
-    def effective_sample_size(self) -> float:
-        return effective_sample_size(np.concatenate([self.weights[place] for place in self.trained]))
+    def trained_weights(self) -> Array:
+        """With a 0 for each frame that was removed."""
+        return np.concatenate([self.weights[place] for place in self.trained])
 
     def training(self) -> list[Part]:
         return [

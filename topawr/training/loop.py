@@ -39,7 +39,13 @@ class Split:
 
 
 def fit(
-    state: TrainingState, recipe: Recipe, train: Split, validation: Split | None, card: Card, accelerator: Accelerator
+    state: TrainingState,
+    recipe: Recipe,
+    train: Split,
+    validation: Split | None,
+    logged_weights: Array,
+    card: Card,
+    accelerator: Accelerator,
 ) -> dict[str, float]:
     """Train from `state.step` to the end. Returns the last logged values. Ctrl-C first saves a checkpoint."""
     model, optimizer = accelerator.prepare(PerSampleLoss(state.policy).train(), state.optimizer)
@@ -48,7 +54,7 @@ def fit(
     by_sampling = recipe.weighting.apply == "sampling"
     shares = train.eligible * (train.weights if by_sampling else 1)
     factors = torch.tensor(np.ones_like(train.weights) if by_sampling else train.weights, dtype=torch.float32)
-    metrics = Metrics(state.config, recipe, train.weights, state.step) if accelerator.is_main_process else None
+    metrics = Metrics(state.config, recipe, logged_weights, state.step) if accelerator.is_main_process else None
     first_step, losses, norm, values = state.step, [], 0.0, {}
     estimate = _estimator(recipe.steps - first_step)
 

@@ -33,7 +33,8 @@ class Metrics:
         with writing(self._path), replacing(self._path) as scratch:
             scratch.write_text("".join(json.dumps(line) + "\n" for line in kept))
         if first_step == 0:
-            counts, edges = np.histogram(weights, bins=20, range=(0, max(2.0, weights.max())))
+            scaled = weights / weights.mean()
+            counts, edges = np.histogram(scaled, bins=20, range=(0, max(2.0, scaled.max())))
             histogram = {"counts": counts.tolist(), "edges": edges.tolist()}
             self.log(0, {"effective_sample_size": effective_sample_size(weights), "weight_histogram": histogram})
 

@@ -15,6 +15,7 @@ from lerobot.configs import PreTrainedConfig
 from lerobot.configs.default import DatasetConfig
 from lerobot.policies import PreTrainedPolicy
 
+from topawr.assess.weighting.methods import effective_sample_size
 from topawr.data.demos import Demo
 from topawr.policies.card import Card, describe
 from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
@@ -91,7 +92,7 @@ def train_run(
     parts, split = lesson.training(), partial(_split, config, inputs, size, recipe.frame_stride)
     train = split(parts)
     validation = split(lesson.validation()) if lesson.held_out else None
-    sample_size = lesson.effective_sample_size
+    sample_size = effective_sample_size(lesson.trained_weights)
     announce_weights(recipe.weighting, horizon, sample_size)
 
     pipeline = pipeline_config(recipe, config, _dataset_config(sources[0]), start)
@@ -126,7 +127,7 @@ def train_run(
             with accelerator.main_process_first():  # the others then read its files
                 held.enter_context(cached_features(state, frames, size, recipe.frame_stride))
         with gpu_settings(recipe):
-            values = fit(state, recipe, train, validation, card, accelerator)
+            values = fit(state, recipe, train, validation, lesson.trained_weights, card, accelerator)
     checkpoint = saved_steps(folder)[-1] / (AVERAGED if state.ema else MODEL)
     losses = values.get("loss"), values.get("validation_loss")
     return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
