@@ -1,6 +1,5 @@
 """Loads recipes, rig profiles and dataset profiles into their dataclasses. pydantic checks the values."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -177,13 +176,8 @@ def _referenced(key: str, known: Settings) -> Any:
 
 def _defaults(schema: Any) -> Settings:
     """As a file would hold them."""
-    settings: Settings = {}
-    for field in fields(schema):
-        if is_dataclass(field.type):
-            settings[field.name] = _defaults(field.type)
-        elif field.default is not MISSING:
-            settings[field.name] = Plain(field.default if isinstance(field.default, str) else json.dumps(field.default))
-    return settings
+    plain = {field.name: Plain(field.default) for field in fields(schema) if field.default not in (MISSING, None)}
+    return plain | {field.name: _defaults(field.type) for field in fields(schema) if is_dataclass(field.type)}
 
 
 def _merged(old: Any, new: Any) -> Any:

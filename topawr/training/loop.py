@@ -3,8 +3,7 @@
 import math
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from accelerate.optimizer import AcceleratedOptimizer
 
 from topawr.policies.card import Card
 from topawr.support.arrays import Array
-from topawr.support.console import duration, note, progress_bar
+from topawr.support.console import progress_bar
 from topawr.support.devices import is_out_of_memory
 from topawr.support.errors import TopawrError
 from topawr.training.batches import Preparation, loader
@@ -26,8 +25,6 @@ from topawr.training.losses import PerSampleLoss
 from topawr.training.metrics import Metrics
 from topawr.training.recipe import Recipe
 from topawr.training.samples import Samples, batch_rows
-
-_TIMED_STEPS = (5, 25)
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,6 @@ def fit(
     factors = torch.tensor(np.ones_like(train.weights) if by_sampling else train.weights, dtype=torch.float32)
     metrics = Metrics(state.config, recipe, logged_weights, state.step) if accelerator.is_main_process else None
     first_step, losses, norm, values = state.step, [], 0.0, {}
-    estimate = _estimator(recipe.steps - first_step)
 
     def is_due(every: int) -> bool:
         return every > 0 and state.step % every == 0
@@ -90,7 +86,6 @@ def fit(
                     state.scheduler.step()
                 state.step += 1
                 advance(1)
-                estimate(state.step - first_step)
 
                 stopping = stop > 0 and updates and state.step < recipe.steps
                 saving = is_due(recipe.save_every) or state.step == recipe.steps
@@ -174,17 +169,3 @@ def _seed(device: torch.device, *numbers: int) -> None:
     # Seeding absent GPUs costs a millisecond, which a small policy's step would feel.
     seed = torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed
     seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
-
-
-def _estimator(steps: int) -> Callable[[int], None]:
-    """Says once how long training will take, from the first steps after the slow very first ones."""
-    times: dict[int, float] = {}
-
-    def estimate(done: int) -> None:
-        if done in _TIMED_STEPS:
-            times[done] = time.monotonic()
-        if done == _TIMED_STEPS[1]:
-            seconds = (times[done] - times[_TIMED_STEPS[0]]) / (done - _TIMED_STEPS[0])
-            note(f"{seconds:.3f} s a step: about {duration(seconds * (steps - done))} to go.")
-
-    return estimate
