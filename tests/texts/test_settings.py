@@ -86,7 +86,7 @@ def test_words_for_true_references_and_anchors_keep_their_meaning(monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_capitals_a_code_fence_and_windows_change_nothing(encoding):
-    text = "```yaml\r\nTask: Déplace\r\nBatch-Size: 4\r\npolicy: {type: ACT}\r\nWeighting: {Method: AWR}\r\n```\r\n"
+    text = "```yaml\r\nTask: Déplace\r\nBatch-Size: 4\r\npolicy: {type: ACT}\r\nWeighting: {Method: AWR.}\r\n```\r\n"
     Path("MINE.YAML").write_bytes(text.encode(encoding))
     expected = Recipe(task="Déplace", batch_size=4, policy={"type": "act"}, weighting=Weighting("awr"))
     assert load_recipe("MINE.YAML", [])[1] == expected

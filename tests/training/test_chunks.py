@@ -16,6 +16,7 @@ from topawr.training.request import read_request
         ("recipe=awr policy.type=diffusion", 25, (39, 10)),
         ("recipe=awr policy.type=diffusion policy.horizon=8", 30, (7, 7)),
         ("recipe=awr policy.chunk_size=5", 30, (5, 5)),
+        ("recipe=awr policy.chunk_size='200'", 30, (200, 12)),
         ("recipe=awr policy.n_action_steps=80", 30, (80, 80)),
         ("recipe=awr policy.temporal_ensemble_coeff=0.01", 30, (48, 1)),
         ("recipe=awr chunk_seconds=0.1", 30, (12, 12)),

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_origin, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.texts import keyword
 from topawr.support.yaml_text import Plain, as_texts, as_values, is_yaml, parse_yaml, read_yaml
 
 type Folder = Literal["recipes", "hardware", "datasets"]
@@ -105,7 +106,7 @@ def setting_layer(schema: type, setting: str) -> Layer:
     names = [name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", key)]
     kind: Any = schema
     for name in names:
-        kind = _hints(kind).get(_spelled(name)) if is_dataclass(kind) else None
+        kind = _hints(kind).get(keyword(name)) if is_dataclass(kind) else None
     # The shell has taken the quotes off a text, so a colon or a # in it is no longer protected.
     is_bare_text = kind in _TEXT and not re.fullmatch(r"\s*['\"].*['\"]\s*", text, re.DOTALL)
     content: Any = Plain(text.strip()) if is_bare_text else parse_yaml(text, source)
@@ -117,7 +118,7 @@ def setting_layer(schema: type, setting: str) -> Layer:
 def _named(kinds: Settings, content: Settings, source: str, folder: Path, prefix: str = "") -> Settings:
     settings = {}
     for key, value in content.items():
-        name = _spelled(str(key))
+        name = keyword(str(key))
         if name not in kinds:
             unknown = unknown_choice("key", f"{prefix}{key}", [prefix + known for known in kinds])
             raise TopawrError(f"{source}: {unknown.cause}", unknown.remedy)
@@ -146,7 +147,7 @@ def _typed(kind: Any, content: Any, known: Settings, name: str = "") -> Any:
         return as_texts(content)  # pydantic would take it for 1 or 0
     if isinstance(value, str) and kind in _PATH:
         return os.path.expanduser(value)  # noqa: PTH111 - Path's own raises for a name like ~backup
-    return value.lower() if isinstance(value, str) and name in _KEYWORD_KEYS else value
+    return keyword(value) if isinstance(value, str) and name in _KEYWORD_KEYS else value
 
 
 def _filled_in(content: Any, known: Settings) -> Any:
@@ -189,7 +190,3 @@ def _merged(old: Any, new: Any) -> Any:
 def _dotted(settings: Settings) -> Iterator[str]:
     for name, value in settings.items():
         yield from (f"{name}.{inner}" for inner in _dotted(value)) if isinstance(value, dict) else [name]
-
-
-def _spelled(key: str) -> str:
-    return re.sub(r"[\s-]+", "_", key.strip().lower())

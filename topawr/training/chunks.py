@@ -22,10 +22,10 @@ def policy_section(recipe: Recipe, fps: float) -> dict[str, Any]:
         played = 1
     try:
         # Diffusion's chunk begins at its oldest observation, and its network halves the length in each stage.
-        past = given.get("n_obs_steps", DiffusionConfig.n_obs_steps) - 1 if is_diffusion else 0
+        past = int(given.get("n_obs_steps", DiffusionConfig.n_obs_steps)) - 1 if is_diffusion else 0
         multiple = 2 ** len(given.get("down_dims", DiffusionConfig.down_dims)) if is_diffusion else 1
-        frames = max(round(recipe.chunk_seconds * fps), given.get("n_action_steps", played) + past)
+        frames = max(round(recipe.chunk_seconds * fps), int(given.get("n_action_steps", played)) + past)
         length = given.get(key, multiple * math.ceil(frames / multiple))
-        return section | {key: length, "n_action_steps": given.get("n_action_steps", min(played, length - past))}
-    except TypeError:  # LeRobot's config names the setting that is no number
+        return section | {key: length, "n_action_steps": given.get("n_action_steps", min(played, int(length) - past))}
+    except (TypeError, ValueError):  # LeRobot's config names the setting that is no number
         return section
