@@ -42,6 +42,15 @@ class Layer:
         """That key, or one inside or around it."""
         return any(f"{x}.".startswith(f"{key}.") or key.startswith(f"{x}.") for x in _dotted(self.settings))
 
+    def without(self, keys: str) -> "Layer":
+        """`keys` is a pattern for their dotted names."""
+
+        def rest(settings: Settings, prefix: str) -> Settings:
+            kept = {name: x for name, x in settings.items() if not re.fullmatch(keys, prefix + name, re.DOTALL)}
+            return {name: rest(x, f"{prefix}{name}.") if isinstance(x, dict) else x for name, x in kept.items()}
+
+        return Layer(self.source, rest(self.settings, ""))
+
 
 def available(folder: Folder) -> dict[str, Path]:
     """Files by name. One in the working directory's folder wins over a shipped one."""

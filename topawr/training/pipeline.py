@@ -15,8 +15,10 @@ from lerobot.optim import DiffuserSchedulerConfig, EMAConfig, LRSchedulerConfig,
 from lerobot.transforms import ImageTransformsConfig
 
 from topawr.policies.card import CARD_FILE
+from topawr.support.config import Layer
 from topawr.support.errors import TopawrError
 from topawr.support.yaml_text import as_values, read_yaml
+from topawr.training.consent import without_consent
 from topawr.training.flags import as_settings
 from topawr.training.policy import decoded, policy_config
 from topawr.training.recipe import Recipe
@@ -30,8 +32,8 @@ _SAME = (
 _WHOLE = ("optimizer", "scheduler", "ema", "peft", "env", "rename_map", "dataset.image_transforms")
 # They tell how that run was started, and on which machine.
 _OF_THAT_RUN = ("resume", "checkpoint_path", "parallelism", "dataset.video_backend", "eval.batch_size")
-# Only the person who types the command can agree to an upload, or to running a stranger's code.
-_CONSENT = ("policy.push_to_hub", "policy.trust_remote_code", "save_checkpoint_to_hub", "trackio", "wandb")
+# A recipe has no such fields, or other ones.
+_NOT_IN_A_RECIPE = ("save_checkpoint_to_hub", "wandb")
 
 
 def pipeline_config(
@@ -125,22 +127,23 @@ def file_settings(file: Path) -> list[str]:
             content.setdefault("dataset", {})["inputs"] = inputs
     if file.with_name(CARD_FILE).is_file():  # topawr writes null there, whichever weights it began with
         policy.pop("pretrained_backbone_weights", None)
-    if content.get("use_policy_training_preset", True) and "type" in policy:
-        _drop_presets(content)
+    if content.get("use_policy_training_preset", True) and "type" in policy and content.get("optimizer"):
+        _drop_presets(content, without_consent(Layer(str(file), {"policy": policy})).settings["policy"])
     defaults = dict(_flat(draccus.encode(TrainPipelineConfig(DatasetConfig("")))))
     given = {key: value for key, value in _flat(content) if key not in defaults or value != defaults[key]}
     try:
         return as_settings(
-            f"{key}={json.dumps(value)}" for key, value in given.items() if not key.startswith(_OF_THAT_RUN + _CONSENT)
+            f"{key}={json.dumps(value)}"
+            for key, value in given.items()
+            if not key.startswith(_OF_THAT_RUN + _NOT_IN_A_RECIPE)
         )
     except TopawrError as error:
         raise TopawrError(f"{file}: {error.cause}", error.remedy) from error
 
 
-def _drop_presets(content: dict[str, Any]) -> None:
+def _drop_presets(content: dict[str, Any], policy: dict[str, Any]) -> None:
     """LeRobot stores what it derived from the policy. Kept, that would overrule a new --policy.optimizer_lr."""
-    fields = {key: x for key, x in content["policy"].items() if key not in ("pretrained_path", "trust_remote_code")}
-    config = policy_config(fields, "cpu")
+    config = policy_config(policy | {"pretrained_path": None}, "cpu")
     for key, preset in (("optimizer", config.get_optimizer_preset()), ("scheduler", config.get_scheduler_preset())):
         if preset and content.get(key) == json.loads(json.dumps(draccus.encode(preset) | {"type": preset.type})):
             del content[key]

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from topawr.policies.checkpoint import saved_steps
+from topawr.support import config
 from topawr.support.errors import TopawrError
+from topawr.training.consent import REMOTE_CODE, UPLOAD, without_consent
 from topawr.training.flags import as_settings, take
-from topawr.training.recipe import RECIPE_FILE, Recipe, load_recipe
+from topawr.training.recipe import RECIPE_FILE, Recipe
 from topawr.training.record import stored_recipe
 
 # Without a recipe, the words mean what they do to `lerobot-train`.
@@ -50,7 +52,7 @@ def read_request(recipe: str | Path | None, words: Sequence[str], resume: str | 
             raise TopawrError("Both resume=FOLDER and --config_path were given.", "Keep one of them.")
         return _resumed(Path(resume), recipe, settings)
     if switch != "true":
-        return _new(run / RECIPE_FILE, ["output_dir=null", *settings]) if run else _new(recipe, settings, file)
+        return _new(run / RECIPE_FILE, ["output_dir=null", *settings], file) if run else _new(recipe, settings, file)
     if file is None:
         if (folder := take(settings, "output_dir")) is None:
             raise TopawrError("--resume=true does not say which run.", "Add --config_path, or write resume=FOLDER.")
@@ -62,21 +64,32 @@ def read_request(recipe: str | Path | None, words: Sequence[str], resume: str | 
             f"--config_path names an earlier checkpoint of {run}, but a run continues from its last.",
             f"Write resume={run}, or start a new run with --policy.path={file.parent}.",
         )
-    return _resumed(run, None, settings)
+    return _resumed(run, None, settings, by_config_path=True)
 
 
 def _new(recipe: str | Path | None, settings: list[str], file: Path | None = None) -> Request:
-    if file:
+    """`file` is what `--config_path` led to: a run's recipe, or LeRobot's config."""
+    path = config.find("recipes", recipe or LEROBOT_DEFAULTS)
+    layers = config.file_layers(Recipe, "recipes", path)
+    if file and recipe:
+        layers = list(map(without_consent, layers))
+    elif file:
         from topawr.training.pipeline import file_settings  # it imports LeRobot
 
-        settings = [*file_settings(file), *settings]
-    name, options = load_recipe(recipe or LEROBOT_DEFAULTS, settings)
-    asks = options.baseline or options.dataset.labels or any(setting.startswith("weighting") for setting in settings)
-    name = re.sub(r"[^\w-]+", "_", options.job_name) if options.job_name else name if recipe else "awr"
+        layers += map(without_consent, _layers(file_settings(file)))
+    layers += _layers(settings)
+    options = config.build(Recipe, layers)
+    asks = options.baseline or options.dataset.labels or any(layer.sets("weighting") for layer in layers)
+    name = re.sub(r"[^\w-]+", "_", options.job_name) if options.job_name else path.stem if recipe else "awr"
     return Request(name, options, labels_are_optional=not (recipe or asks))
 
 
-def _resumed(folder: Path, recipe: str | Path | None, settings: list[str]) -> Request:
+def _layers(settings: list[str]) -> list[config.Layer]:
+    return [config.setting_layer(Recipe, setting) for setting in settings]
+
+
+def _resumed(folder: Path, recipe: str | Path | None, settings: list[str], by_config_path: bool = False) -> Request:
+    """It goes on with its own trackers, but is uploaded only if this command asks."""
     folder = folder.expanduser()
     if not (folder / RECIPE_FILE).is_file():
         theirs = [step / "pretrained_model" / _CONFIG_FILE for step in saved_steps(folder)[-1:]]
@@ -93,7 +106,10 @@ def _resumed(folder: Path, recipe: str | Path | None, settings: list[str]) -> Re
             f"A resumed run keeps its own recipe, so '{fixed[0] if fixed else recipe}' cannot apply.",
             f"Leave it out, or start a new run from policy.path={folder}.",
         )
-    return Request(*stored_recipe(folder, settings), resume=folder)
+    layers = [layer.without(UPLOAD) for layer in config.file_layers(Recipe, "recipes", folder / RECIPE_FILE)]
+    if by_config_path:
+        layers = [without_consent(layer, REMOTE_CODE) for layer in layers]
+    return Request(folder.name, config.build(Recipe, [*layers, *_layers(settings)]), resume=folder)
 
 
 def _taken_over(file: Path, settings: list[str]) -> Request:
