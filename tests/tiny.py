@@ -4,6 +4,7 @@ LeRobot recorded the dataset: eight episodes of two tasks, with an SO-100's join
 scripted.
 """
 
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import signal
 from pathlib import Path
 
 import pyarrow.parquet as pq
+from PIL import Image
 
 import topawr
 from benchmarks.footage import moving_picture, write_video
@@ -47,6 +49,28 @@ def copy_as_v21(folder="squares"):
     for episode in open_dataset(str(root)).episodes:
         pq.write_table(table.slice(episode.start, episode.length), episode.data)
         write_video(episode.videos[CAMERA][0], moving_picture(episode.length, 64, 64, episode.index), 10)
+    return root
+
+
+def with_cameras(folder, **cameras):
+    """Two episodes with these cameras, in place of its own. Each is a picture that all the frames show."""
+    source, root = open_dataset(str(SQUARES)), Path(folder).absolute()
+    info = json.loads((SQUARES / "meta/info.json").read_text())
+    features = {key: info["features"][key] for key in (STATE, ACTION)}
+    table = pq.read_table(source.episodes[0].data, columns=[STATE, ACTION, "episode_index", "frame_index"])
+    for key, picture in cameras.items():
+        Image.fromarray(picture).save(encoded := io.BytesIO(), "PNG")
+        table = table.append_column(key, [[{"bytes": encoded.getvalue(), "path": ""}] * len(table)])
+        features[key] = {"dtype": "image", "shape": [*picture.shape[:2], 3], "names": ["height", "width", "channels"]}
+    (root / "meta").mkdir(parents=True)
+    (root / "data/chunk-000").mkdir(parents=True)
+    info |= {"codebase_version": "v2.1", "data_path": None, "video_path": None, "features": features}
+    (root / "meta/info.json").write_text(json.dumps(info | {"total_episodes": 2}))
+    rows = [{"episode_index": e.index, "tasks": [e.task], "length": e.length} for e in source.episodes[:2]]
+    (root / "meta/episodes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for episode in source.episodes[:2]:
+        file = root / f"data/chunk-000/episode_{episode.index:06d}.parquet"
+        pq.write_table(table.slice(episode.start, episode.length), file)
     return root
 
 

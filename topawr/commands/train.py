@@ -84,7 +84,7 @@ def train(
     from topawr.training.run import train_run
     from topawr.training.runtime import make_accelerator
 
-    accelerator = make_accelerator(options)
+    accelerator = make_accelerator(options, request.resume)
     with ExitStack() as held, quiet(not accelerator.is_main_process), without_repeats():
         if pushes:
             require_upload(options)

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from topawr.data.demos import ACTION, STATE
 from topawr.support.arrays import Array
-from topawr.support.errors import TopawrError, first_line
+from topawr.support.errors import TopawrError
 from topawr.training.augmentation import augmented
 from topawr.training.checkpoints import TrainingState
 from topawr.training.frames import close_videos
@@ -45,7 +45,8 @@ class Preparation:
     def __init__(self, state: TrainingState, device: torch.device, augment: bool = False) -> None:
         self._preprocessor, self._device = state.preprocessor, device
         self._augments = augment
-        steps = state.preprocessor.steps if state.policy.config.type == "diffusion" else ()
+        self._is_diffusion = state.policy.config.type == "diffusion"
+        steps = state.preprocessor.steps if self._is_diffusion else ()
         self._relative = next((step for step in steps if isinstance(step, RelativeActionsProcessorStep)), None)
         self._names = state.config.rename_map
         recorded = {new: old for old, new in self._names.items()}
@@ -54,11 +55,7 @@ class Preparation:
         compiles = options.backend == "gpu" and options.gpu_compile and device.type != "cpu"
         # A CPU is fastest with one picture at a time, which stays in its cache.
         chunk = 1 if device.type == "cpu" else options.gpu_chunk_size
-        try:
-            self._transforms = BatchedImageTransforms(options, chunk, compiles) if options.enable else None
-        except (ValueError, TypeError) as error:
-            cause = f"dataset.image_transforms.tfs is wrong: {first_line(error)}."
-            raise TopawrError(cause, "Correct that transform's type or kwargs.") from error
+        self._transforms = BatchedImageTransforms(options, chunk, compiles) if options.enable else None
 
     def __call__(self, batch: dict[str, Any], is_training: bool) -> Batch:
         if "error" in batch:
@@ -66,6 +63,8 @@ class Preparation:
         pictures, features = {}, {}
         for key in (key for key in self._cameras if key in batch):
             values = batch.pop(key).to(self._device, non_blocking=self._device.type == "cuda")
+            if self._is_diffusion:  # it does not read this, and the step that resizes would take it for a picture
+                batch.pop(f"{key}_is_pad")
             if values.dtype != torch.uint8:
                 features[self._names.get(key, key)] = values.float()
             elif is_training and self._transforms:

@@ -1,5 +1,7 @@
 """Stock LeRobot checkpoints, written so that a kill or a full disk leaves the last good one."""
 
+import os
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,12 +14,14 @@ from lerobot.policies import PreTrainedPolicy
 from lerobot.utils.io_utils import load_json
 from safetensors import SafetensorError
 from safetensors.torch import load_file, load_model
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.lr_scheduler import LambdaLR
 
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.support.console import note
 from topawr.support.errors import TopawrError, first_line
+from topawr.support.files import writing
 from topawr.training.integrity import ADAPTER, STATE, link_last, remove, seal
 from topawr.training.processors import Processors
 
@@ -35,8 +39,10 @@ class TrainingState:
         self.preprocessor, self.postprocessor = processors
         self._keep = keep
         # With PEFT, what is saved is a wrapper around the policy, which writes only the adapter.
-        self.saved = _with_adapter(policy, config.peft) if config.peft else policy
+        self.saved = _with_adapter(policy, config.peft, self.run) if config.peft else policy
         self.policy = self.saved.get_base_model() if config.peft else policy
+        if config.peft:
+            _freeze_batch_norms(self.policy)
         self.clip_norm: float = config.optimizer.grad_clip_norm if config.optimizer.grad_clip_norm > 0 else float("inf")
         try:
             self.optimizer, self.scheduler = make_optimizer_and_scheduler(config, self.policy)
@@ -51,6 +57,17 @@ class TrainingState:
         models = 2 if self.ema else 1
         frozen, learning = 0 if self.config.peft else models, models + (3 if self.ema else 2)
         return sum(p.nbytes * (learning if p.requires_grad else frozen) for p in self.policy.parameters())
+
+    def keep_base(self) -> None:
+        """An adapter on another run's checkpoint gets a copy of it, since that run deletes its older checkpoints."""
+        adapter = self.saved.active_peft_config if self.config.peft else None
+        if adapter is None or (base := Path(adapter.base_model_name_or_path)).name not in (MODEL, AVERAGED):
+            return
+        copy = self.run / "base"
+        with writing(copy):
+            remove(copy)
+            shutil.copytree(base, copy, copy_function=_link_or_copy)
+        adapter.base_model_name_or_path = str(copy.resolve())
 
     def save(self, card: Card, accelerator: Accelerator) -> Path:
         """Call it on the main process only."""
@@ -92,6 +109,8 @@ class TrainingState:
             if accelerator.scaler:
                 accelerator.scaler.load_state_dict(load_json(folder / STATE / "scaler_state.json"))
             self.step = load_json(folder / STATE / "training_step.json")["step"]
+            # The policy that the run began with stays its parent.
+            self.config.policy.pretrained_path = load_json(folder / MODEL / "config.json").get("pretrained_path")
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise TopawrError(
                 f"{folder} does not fit the run's settings: {first_line(error)}.",
@@ -108,9 +127,10 @@ class TrainingState:
         card.save(folder)
 
 
-def _with_adapter(policy: PreTrainedPolicy, options: PeftConfig) -> PreTrainedPolicy:
+def _with_adapter(policy: PreTrainedPolicy, options: PeftConfig, run: Path) -> PreTrainedPolicy:
     if hasattr(policy, "get_base_model"):
-        note("policy.path is an adapter. It goes on learning, and keeps its own peft settings.")
+        if not saved_steps(run):
+            note("policy.path is an adapter. It goes on learning, and keeps its own peft settings.")
         return policy
     try:
         return policy.wrap_with_peft(peft_cli_overrides=asdict(options))
@@ -119,3 +139,18 @@ def _with_adapter(policy: PreTrainedPolicy, options: PeftConfig) -> PreTrainedPo
     except (ValueError, KeyError, TypeError) as error:
         remedy = "Correct peft.*. ACT and diffusion need --peft.target_modules, such as [linear1,linear2]."
         raise TopawrError(f"Cannot add the adapter: {first_line(error)}.", remedy) from error
+
+
+def _freeze_batch_norms(policy: PreTrainedPolicy) -> None:
+    """An adapter does not store their statistics, so it must learn with those that it will run with."""
+    for name, module in policy.named_modules():
+        if isinstance(module, _BatchNorm) and "modules_to_save" not in name:
+            module.eval()
+            module.train = lambda mode=True, frozen=module: frozen  # type: ignore[method-assign, misc]
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # another disk, or a file system without links
+        shutil.copyfile(source, target)

@@ -25,7 +25,7 @@ from topawr.support import workspace
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
-from topawr.training.inputs import choose_inputs
+from topawr.training.inputs import choose_inputs, require_no_depth
 from topawr.training.recipe import DatasetOptions
 
 
@@ -154,7 +154,10 @@ def _source(
     episodes = [demo.episode for demo in demos]
     skipped = [Skipped(index, reason) for index, reason in sorted(reasons.items())]
     source = DataSource(dataset.as_recorded_in(episodes), demos, skipped, path, column)
-    return source if resumed else _with_facts(source, inputs, name, labelled, outcomes)
+    if resumed:
+        return source
+    require_no_depth(dataset, demos[0], inputs)
+    return _with_facts(source, inputs, name, labelled, outcomes)
 
 
 def for_plain_cloning(sources: list[DataSource], options: DatasetOptions, inputs: list[str]) -> list[DataSource]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,36 +10,31 @@ from typing import Any
 import draccus
 import httpx
 import torch
-from huggingface_hub import hf_hub_download
-from lerobot.configs import FeatureType, PreTrainedConfig
+from lerobot.configs import FeatureType, PolicyFeature, PreTrainedConfig
 from lerobot.configs.parser import PluginLoadError, load_plugin
 from lerobot.policies import PreTrainedPolicy, get_policy_class, make_policy
 from lerobot.policies.factory import has_peft_adapter_config
 from lerobot.utils.feature_utils import dataset_to_policy_features
 from lerobot.utils.import_utils import register_third_party_plugins
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import nn
-from torchvision.models import get_weight
 
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE
-from topawr.policies.checkpoint import checkpoint_folder
+from topawr.policies.checkpoint import MODEL, checkpoint_folder, recorded_keys, saved_steps
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.devices import is_out_of_memory
 from topawr.support.downloads import download
 from topawr.support.errors import TopawrError, first_line, unknown_choice
+from topawr.training.backbone import WEIGHTS, WITH_RESNETS, image_encoders
 from topawr.training.convert import Meta
+from topawr.training.image_size import Size
+from topawr.training.inputs import in_trained_order
 from topawr.training.integrity import ADAPTER
 from topawr.training.losses import can_weight
 from topawr.training.recipe import Recipe
 
-_WEIGHTS = "model.safetensors"
 _PLUGIN, _TORCHVISION = "discover_packages_path", "pretrained_backbone_weights"
-_WITH_RESNETS = ("act", "diffusion")
 # The policies whose chunks, actions, pictures and precision a recipe sets. The others come with their own.
-CHUNKED = (*_WITH_RESNETS, KEYPOINT)
-# Diffusion keeps a ResNet's parts in a list, under their positions.
-_RESNET_PARTS = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
+CHUNKED = (*WITH_RESNETS, KEYPOINT)
 
 
 def policy_config(section: dict[str, Any], device: str) -> PreTrainedConfig:
@@ -64,7 +59,7 @@ def policy_config(section: dict[str, Any], device: str) -> PreTrainedConfig:
         if key not in known:
             raise unknown_choice(f"key for {name}", f"policy.{key}", [f"policy.{field}" for field in known])
     fixed = {"device": device, "push_to_hub": False, "repo_id": section.get("repo_id"), "pretrained_path": parent}
-    if name in _WITH_RESNETS:
+    if name in WITH_RESNETS:
         # Otherwise every later load of the checkpoint downloads torchvision's weights again.
         fixed[_TORCHVISION] = None
     config = decoded(types[name], base | fields | fixed, "policy")
@@ -73,9 +68,14 @@ def policy_config(section: dict[str, Any], device: str) -> PreTrainedConfig:
     return config
 
 
-def policy_type(section: dict[str, Any]) -> str:
-    """A trained policy has its own."""
-    return policy_config(section, "cpu").type if section.get("path") else section.get("type", "act")
+def policy_type(section: dict[str, Any], resumed: Path | None) -> str:
+    """A trained policy has its own. The one that a `resumed` run began with may be gone."""
+    if not section.get("path"):
+        return section.get("type", "act")
+    for step in saved_steps(resumed) if resumed else []:
+        with suppress(TopawrError):
+            return policy_config(section | {"path": step / MODEL}, "cpu").type
+    return policy_config(section, "cpu").type
 
 
 def decoded[T](kind: type[T], fields: dict[str, Any], section: str) -> T:
@@ -112,8 +112,13 @@ def horizon(config: PreTrainedConfig) -> int:
 
 
 def build_policy(
-    config: PreTrainedConfig, meta: Meta, inputs: Sequence[str], rename_map: Mapping[str, str] | None = None
+    config: PreTrainedConfig,
+    meta: Meta,
+    inputs: Sequence[str],
+    rename_map: Mapping[str, str] | None = None,
+    size: Size | None = None,
 ) -> PreTrainedPolicy:
+    """With a `size`, it is told that every camera has that one."""
     features, names = dataset_to_policy_features(meta.features), dict(rename_map or {})
     cameras = [key for key in inputs if features[key].type == FeatureType.VISUAL]
     for old, new in names.items():
@@ -121,21 +126,35 @@ def build_policy(
             raise unknown_choice("camera in rename_map", old, cameras)
         if not new.startswith("observation.image") or [names.get(key, key) for key in inputs].count(new) > 1:
             raise TopawrError(f"rename_map cannot name a camera {new}.", "Give each its own observation.images.NAME.")
-    ours = {names.get(key, key): features[key] for key in inputs}
-    # A trained policy tells its cameras apart by their order.
-    config.input_features = {key: ours[key] for key in config.input_features or () if key in ours} | ours
+    if size:
+        features |= dict.fromkeys(cameras, PolicyFeature(FeatureType.VISUAL, (3, *size)))
+    if trained := _trained_cameras(config):
+        cameras = in_trained_order(cameras, names, trained, must_be_sure=config.type in ("diffusion", KEYPOINT))
+    vectors = [key for key in (*(config.input_features or ()), *inputs) if key in inputs and key not in cameras]
+    config.input_features = {names.get(key, key): features[key] for key in (*vectors, *cameras)}
     if ENVIRONMENT in inputs:  # LeRobot leaves it raw, and positions in metres are too small to learn from
         config.normalization_mapping.setdefault("ENV", config.normalization_mapping["STATE"])
     if (parent := config.pretrained_path) and not Path(parent).is_dir() and not config.pretrained_revision:
         # Where this download fails, LeRobot's π0 goes on with random weights.
-        download(str(parent), ADAPTER if config.use_peft and has_peft_adapter_config(parent) else _WEIGHTS)
+        download(str(parent), ADAPTER if config.use_peft and has_peft_adapter_config(parent) else WEIGHTS)
     with _building(config):
         policy = make_policy(config, ds_meta=meta, rename_map=names)
     if getattr(config, "optimizer_lr_backbone", None) == 0:  # then its gradients are not worth computing
-        for encoder in _image_encoders(policy):
+        for encoder in image_encoders(policy):
             # Pictures arrive channels-last, and other weights would be reordered at every step.
-            encoder.requires_grad_(False).to(memory_format=torch.channels_last)
+            encoder.to(memory_format=torch.channels_last)
+            if not config.use_peft:  # an adapter has chosen what learns
+                encoder.requires_grad_(False)
     return policy
+
+
+def _trained_cameras(config: PreTrainedConfig) -> dict[str, str]:
+    """The policy's name for each, and the name that it had in the policy's own recording."""
+    recorded = {}
+    if config.pretrained_path and config.image_features:
+        with suppress(TopawrError):  # an older policy on the Hub has no processors
+            recorded = recorded_keys(Path(config.pretrained_path))
+    return {camera: recorded.get(camera, camera) for camera in config.image_features}
 
 
 def backbone_of(recipe: Recipe) -> str | None:
@@ -147,40 +166,11 @@ def downloads(config: PreTrainedConfig, backbone: str | None) -> str | None:
     """What building the policy takes from the Hub."""
     parent = config.pretrained_path
     needed = [str(parent)] if parent and not Path(parent).exists() else []
-    if config.type not in (*_WITH_RESNETS, "vqbet") and type(config).__module__.startswith("lerobot."):
+    if config.type not in (*WITH_RESNETS, "vqbet") and type(config).__module__.startswith("lerobot."):
         needed.append(f"the language model and tokenizer that {config.type} builds on")
-    elif config.type in _WITH_RESNETS and backbone and not Path(backbone).exists():
+    elif config.type in WITH_RESNETS and backbone and not Path(backbone).exists():
         needed.append(f"the image encoder {backbone}")
     return " and ".join(needed) or None
-
-
-def _image_encoders(policy: PreTrainedPolicy) -> list[nn.Module]:
-    """The ResNets of an ACT or diffusion policy."""
-    if policy.config.type not in _WITH_RESNETS:
-        return []
-    return [module for name, module in policy.named_modules() if name.endswith(".backbone")]
-
-
-def load_backbone(policy: PreTrainedPolicy, source: str) -> None:
-    """Start the image encoders from a ResNet in timm's or torchvision's layout."""
-    encoders = _image_encoders(policy)
-    if not encoders:
-        return
-    try:
-        local = Path(source).expanduser() / _WEIGHTS
-        if "_Weights." in source:
-            weights = get_weight(source).get_state_dict()
-        else:
-            weights = load_file(local if local.is_file() else hf_hub_download(source, _WEIGHTS))
-        for encoder in encoders:
-            names = {position: part for part, position in _RESNET_PARTS.items()}
-            keys = {key: key.partition(".") for key in encoder.state_dict()}
-            encoder.load_state_dict({k: weights[f"{names.get(p, p)}.{rest}"] for k, (p, _, rest) in keys.items()})
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        raise TopawrError(
-            f"Cannot start the {policy.config.vision_backbone} image encoder from '{source}': {first_line(error)}.",
-            "Check the connection, set backbone= to a matching ResNet, or backbone=null for random weights.",
-        ) from error
 
 
 def _load_plugins(section: dict[str, Any]) -> None:

@@ -25,19 +25,21 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.training import policy as policies
 from topawr.training.announcing import announce_weights
+from topawr.training.augmentation import require_random
+from topawr.training.backbone import load_backbone
 from topawr.training.checkpoints import TrainingState
 from topawr.training.chunks import policy_section
 from topawr.training.convert import lerobot_opens, policy_meta, private_copy
 from topawr.training.data import DataSource
 from topawr.training.environment import require_environment
 from topawr.training.features import cached_features, require_frozen
-from topawr.training.image_size import Size, chosen_size
+from topawr.training.image_size import Size
 from topawr.training.integrity import fall_back_to_intact
 from topawr.training.kernels import faster
 from topawr.training.lesson import Lesson, Part, new_lesson
 from topawr.training.loop import Split, fit
 from topawr.training.pipeline import pipeline_config
-from topawr.training.processors import make_processors
+from topawr.training.processors import chosen_size, is_resized_first, make_processors, needs_one_size, resizable_names
 from topawr.training.recipe import Recipe
 from topawr.training.record import keep_changes, save_record, stored_lesson
 from topawr.training.runtime import gpu_settings
@@ -72,7 +74,10 @@ def train_run(
     accelerator.wait_for_everyone()
     is_begun = bool(saved_steps(folder))
     start = saved_steps(folder)[-1] if is_begun else takes_over
-    config = policies.policy_config(policy_section(recipe, sources[0].dataset.fps), accelerator.device.type)
+    section = policy_section(recipe, sources[0].dataset.fps)
+    if is_begun and (section.get("path") or section.get("pretrained_path")):
+        section = section | {"path": saved_steps(folder)[-1] / MODEL}  # what it began with may have changed, or be gone
+    config = policies.policy_config(section, accelerator.device.type)
     if recipe.cache_features and config.type == KEYPOINT:
         note("cache_features does nothing here: the keypoint policy has no frozen image encoder.")
         recipe = replace(recipe, cache_features=False)
@@ -85,8 +90,10 @@ def train_run(
     else:
         lesson = new_lesson(sources, recipe, horizon)
     card = _card(sources[0], lesson, recipe)
-    views = list(card.views.values())
-    size = chosen_size(config, recipe.image_size, views[0].shape[:2]) if views else None
+    recorded = [view.shape[:2] for view in card.views.values()]
+    size = chosen_size(config, recipe.image_size, recorded) if recorded else None
+    if size and is_resized_first(config, recorded) and not start:
+        recipe = replace(recipe, rename_map=resizable_names(list(card.views)) | recipe.rename_map)
     if size and config.type != "act":
         config = replace(config, resize_shape=size)
     parts, split = lesson.training(), partial(_split, config, inputs, size, recipe.frame_stride)
@@ -99,7 +106,9 @@ def train_run(
     pipeline.accelerator.mixed_precision = accelerator.mixed_precision
     if pipeline.env and recipe.env_eval_freq:
         require_environment(pipeline)
-    policy = _policy(recipe, config, sources[0], inputs, start)
+    if recorded and not is_begun:
+        require_random(pipeline.dataset.image_transforms, size or recorded[0])
+    policy = _policy(recipe, config, sources[0], inputs, start, size if needs_one_size(config, recorded) else None)
     processors = make_processors(recipe, config, [part.demo for part in parts], card, size, start)
     state = TrainingState(policy, processors, pipeline, recipe.keep_checkpoints)
     if recipe.cache_features:
@@ -114,13 +123,15 @@ def train_run(
     _require_disk(folder, state.checkpoint_bytes, recipe)
 
     accelerator.wait_for_everyone()
-    if accelerator.is_main_process and not is_begun:
-        save_record(folder, recipe, sources, lesson)
-        if takes_over:  # from now on it resumes like any other run
+    if accelerator.is_main_process:
+        if is_begun:
+            keep_changes(folder, recipe)
+        else:
+            save_record(folder, recipe, sources, lesson)
+        state.keep_base()
+        if takes_over and not is_begun:  # from now on it resumes like any other run
             state.save(card, accelerator)
             note(f"Continuing from step {state.step} in {shown(folder)}. {shown(takes_over)} stays as it is.")
-    elif accelerator.is_main_process:
-        keep_changes(folder, recipe)
     with _naming_the_last_checkpoint(folder), faster(state.policy, recipe.compile), ExitStack() as held:
         if recipe.cache_features and config.image_features and state.step < recipe.steps:
             frames = [part.samples.frames for part in (train, validation) if part]
@@ -141,7 +152,7 @@ def _card(main: DataSource, lesson: Lesson, recipe: Recipe) -> Card:
 
 
 def _policy(
-    recipe: Recipe, config: PreTrainedConfig, main: DataSource, inputs: list[str], start: Path | None
+    recipe: Recipe, config: PreTrainedConfig, main: DataSource, inputs: list[str], start: Path | None, size: Size | None
 ) -> PreTrainedPolicy:
     backbone = None if start or config.pretrained_path or not main.demos[0].footage else policies.backbone_of(recipe)
     downloads = policies.downloads(config, backbone)
@@ -149,9 +160,9 @@ def _policy(
     if start:  # for the order of its cameras
         config.input_features = policies.policy_config({"path": start / MODEL}, config.device).input_features
     torch.manual_seed(recipe.seed)
-    policy = policies.build_policy(config, policy_meta(main.dataset, main.demos), inputs, recipe.rename_map)
+    policy = policies.build_policy(config, policy_meta(main.dataset, main.demos), inputs, recipe.rename_map, size)
     if backbone:
-        policies.load_backbone(policy, backbone)
+        load_backbone(policy, backbone)
     return policy
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
@@ -15,14 +16,14 @@ from topawr.training.policy import CHUNKED, policy_type
 from topawr.training.recipe import Recipe
 
 
-def make_accelerator(recipe: Recipe) -> Accelerator:
+def make_accelerator(recipe: Recipe, resumed: Path | None) -> Accelerator:
     device, precision = _device(recipe), recipe.mixed_precision
     if device.index is not None:
         raise TopawrError(f"device is {device}.", f"Set device=cuda and CUDA_VISIBLE_DEVICES={device.index}.")
     if precision == "fp16" and device.type == "cpu":
         raise TopawrError("fp16 needs a GPU.", "Set mixed_precision=bf16 or no.")
     if precision == "auto":  # other policies choose their own precision, with policy.dtype
-        pays = has_bfloat16(device) and policy_type(recipe.policy) in CHUNKED
+        pays = has_bfloat16(device) and policy_type(recipe.policy, resumed) in CHUNKED
         precision = "bf16" if pays else "no"
     if device.type == "cpu" and recipe.steps >= 20_000 and not recipe.cache_features:
         note("There is no GPU, so this may take days. recipe=awr_fast trains a small policy in minutes.")
