@@ -7,7 +7,7 @@ import torch
 
 import topawr
 from topawr.support import gpus
-from topawr.support.devices import choose_device, own_device
+from topawr.support.devices import choose_device, is_out_of_memory, own_device
 from topawr.support.errors import TopawrError
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
@@ -80,7 +80,7 @@ def test_nothing_is_said_if_it_works_or_the_user_chose_the_cpu(machine, monkeypa
 def test_doctor_says_it_too_and_does_not_hold_it_against_the_rig(machine):
     machine("RTX 4060, 581.15, 8.9", None)
     result = topawr.doctor(port="absent")
-    assert [each.ok for each in result.findings if each.subject == "gpu"] == [True]
+    assert [found.ok for found in result.findings if found.subject == "gpu"] == [True]
     assert "WARN  gpu: Found RTX 4060" in result.summary()
     assert "--torch-backend=cu130" in result.summary()
 
@@ -96,3 +96,25 @@ def test_it_is_said_before_the_dataset_is_opened(command, machine, capsys):
     with pytest.raises(TopawrError, match="neither a folder"):
         command("not a dataset", reward="topreward")
     assert "for the CPU only" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("message", "is_full"),
+    [
+        ("MPS backend out of memory (MPS allocated: 9.01 GB)", True),
+        ("Invalid buffer size: 14.06 GB", True),
+        ("DefaultCPUAllocator: not enough memory: you tried to allocate 400 bytes.", True),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_each_way_of_saying_out_of_memory_is_known(message, is_full):
+    assert is_out_of_memory(RuntimeError(message)) == is_full
+
+
+def test_mps_is_told_to_raise_before_the_mac_swaps(machine, monkeypatch):
+    machine("")
+    limits = []
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "set_per_process_memory_fraction", limits.append)
+    assert (choose_device().type, limits) == ("mps", [1.0])

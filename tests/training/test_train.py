@@ -158,6 +158,9 @@ def test_a_run_keeps_its_recipe_its_labels_identity_and_its_log(labelled):
     assert last["loss"] < metrics_of(folder)[1]["loss"]
     assert last["validation_loss"] > 0
     assert b"weight_histogram" in next(folder.glob("wandb/offline-run-*/*.wandb")).read_bytes()
+    topawr.train(resume=folder, steps=31)
+    assert len({file.name for file in folder.glob("wandb/offline-run-*/*.wandb")}) == 1  # it holds the run's id
+    assert len(list(folder.glob("wandb/offline-run-*"))) == 2
 
 
 def test_the_baseline_is_plain_cloning_on_the_same_episodes(dataset, qwen, cli):

@@ -1,7 +1,11 @@
-"""The processes that `torchrun` or `accelerate launch` started."""
+"""The processes that `torchrun` or `accelerate launch` started, and those that load batches."""
 
 import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from multiprocessing import resource_tracker
 from typing import Any
 
 
@@ -24,3 +28,22 @@ def gather[T](value: T) -> list[T]:
     values: list[Any] = [None] * size
     distributed.all_gather_object(values, value)
     return values
+
+
+def ignore_ctrl_c(worker: int) -> None:
+    """The terminal sends it to every process. A worker that died of it would keep the main one from saving."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def starting_workers() -> Iterator[None]:
+    """They inherit a blocked Ctrl-C, for the seconds of imports before they can ignore it. Windows cannot block it."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would unblock the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

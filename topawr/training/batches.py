@@ -1,6 +1,8 @@
 """Brings batches to the policy. Pictures cross to the device as bytes, and are augmented and normalised there."""
 
 import os
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from torch.utils.data import DataLoader
 from topawr.data.demos import ACTION, STATE
 from topawr.support.arrays import Array
 from topawr.support.errors import TopawrError
+from topawr.support.processes import ignore_ctrl_c, starting_workers
 from topawr.training.augmentation import augmented
 from topawr.training.checkpoints import TrainingState
 from topawr.training.frames import close_videos
@@ -20,17 +23,13 @@ from topawr.training.recipe import Recipe
 from topawr.training.samples import Samples, batch_rows
 
 
-def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerator: Accelerator) -> DataLoader:
+def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerator: Accelerator) -> Iterator[Batch]:
     """All processes draw the same rows for a step, and each takes its own part."""
     processes = accelerator.num_processes
     drawn = batch_rows(shares, recipe.batch_size * processes, recipe.seed, step, recipe.steps)
     our_rows = (rows[accelerator.process_index :: processes] for rows in drawn)
-    workers = recipe.num_workers
-    if workers is None:  # on a CPU the model needs every core
-        spare = min(8, (os.cpu_count() or 1) // processes - 1)
-        workers = max(0, spare) if samples.frames.decodes and accelerator.device.type != "cpu" else 0
-    close_videos()
-    return DataLoader(
+    workers = _workers(samples, recipe, accelerator)
+    batches = DataLoader(
         samples,
         batch_size=None,
         sampler=our_rows,
@@ -38,7 +37,20 @@ def loader(samples: Samples, shares: Array, recipe: Recipe, step: int, accelerat
         pin_memory=accelerator.device.type == "cuda",
         prefetch_factor=recipe.prefetch_factor if workers else None,
         multiprocessing_context=recipe.dataloader_multiprocessing_context if workers else None,
+        worker_init_fn=ignore_ctrl_c,
     )
+    close_videos()
+    with starting_workers() if workers else nullcontext():
+        return iter(batches)
+
+
+def _workers(samples: Samples, recipe: Recipe, accelerator: Accelerator) -> int:
+    if not samples.frames.decodes:  # they would have nothing to do, and each would get a copy of all the frames
+        return 0
+    if recipe.num_workers is not None:
+        return recipe.num_workers
+    spare = (os.cpu_count() or 1) // accelerator.num_processes - 1
+    return 0 if accelerator.device.type == "cpu" else max(0, min(8, spare))  # on a CPU the model needs every core
 
 
 class Preparation:

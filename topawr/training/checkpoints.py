@@ -20,6 +20,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.support.console import note
+from topawr.support.devices import is_out_of_memory
 from topawr.support.errors import TopawrError, first_line
 from topawr.support.files import writing
 from topawr.training.integrity import ADAPTER, STATE, link_last, remove, seal
@@ -112,6 +113,8 @@ class TrainingState:
             # The policy that the run began with stays its parent.
             self.config.policy.pretrained_path = load_json(folder / MODEL / "config.json").get("pretrained_path")
         except (OSError, RuntimeError, ValueError, KeyError, TypeError, SafetensorError) as error:
+            if is_out_of_memory(error):
+                raise TopawrError(f"Ran out of memory while loading {folder}.", "Close other programs.") from error
             raise TopawrError(
                 f"{folder} does not fit the run's settings: {first_line(error)}.",
                 "Undo any change to recipe.yaml, or move that checkpoint away to resume from the one before.",

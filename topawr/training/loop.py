@@ -15,7 +15,6 @@ from accelerate.optimizer import AcceleratedOptimizer
 from topawr.policies.card import Card
 from topawr.support.arrays import Array
 from topawr.support.console import progress_bar
-from topawr.support.devices import is_out_of_memory
 from topawr.support.errors import TopawrError
 from topawr.training.batches import Preparation, loader
 from topawr.training.checkpoints import TrainingState
@@ -104,11 +103,6 @@ def fit(
                     metrics.log(state.step, environment_scores(state, accelerator))
                 if stopping:
                     raise KeyboardInterrupt
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        remedy = "Lower batch_size and raise gradient_accumulation, or set image_size=320."
-        raise TopawrError(f"Ran out of memory on {accelerator.device}.", remedy) from error
     except OSError as error:
         raise TopawrError(f"Cannot write in {state.run}: {error.strerror}.", "Free some disk space.") from error
     finally:

@@ -27,7 +27,7 @@ class Metrics:
         run = config.output_dir
         self._trackio = _start_trackio(config) if config.trackio.enable else None
         self._path = run / METRICS_FILE
-        self._wandb = _start_wandb(run, recipe) if recipe.wandb.enable else None
+        self._wandb = _start_wandb(run, recipe, first_step > 0) if recipe.wandb.enable else None
         # Steps after the last checkpoint are about to be run, and logged, again.
         kept = [line for line in read_metrics(run) if first_step and line["step"] <= first_step]
         with writing(self._path), replacing(self._path) as scratch:
@@ -94,9 +94,12 @@ def _start_trackio(config: "TrainPipelineConfig") -> Any:
     return logger
 
 
-def _start_wandb(run: Path, recipe: Recipe) -> Any:
+def _start_wandb(run: Path, recipe: Recipe, is_resumed: bool) -> Any:
     import wandb
 
+    # wandb keeps each start of a run in wandb/[offline-]run-TIME-ID.
+    starts = sorted(folder.name.partition("run-")[2] for folder in run.glob("wandb/*run-*-*"))
+    earlier = starts[-1].partition("-")[2] if starts and is_resumed else None
     options = recipe.wandb
     try:
         return wandb.init(
@@ -105,6 +108,8 @@ def _start_wandb(run: Path, recipe: Recipe) -> Any:
             mode=options.mode,  # type: ignore[arg-type]
             name=recipe.job_name or run.name,
             dir=run,
+            id=earlier,
+            resume="allow" if earlier else None,
             config=asdict(recipe),
         )
     except wandb.Error as error:

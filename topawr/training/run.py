@@ -21,6 +21,7 @@ from topawr.policies.card import Card, describe
 from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.console import note
+from topawr.support.devices import is_out_of_memory
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.training import policy as policies
@@ -132,7 +133,7 @@ def train_run(
         if takes_over and not is_begun:  # from now on it resumes like any other run
             state.save(card, accelerator)
             note(f"Continuing from step {state.step} in {shown(folder)}. {shown(takes_over)} stays as it is.")
-    with _naming_the_last_checkpoint(folder), faster(state.policy, recipe.compile), ExitStack() as held:
+    with _explained(folder, accelerator.device), faster(state.policy, recipe.compile), ExitStack() as held:
         if recipe.cache_features and config.image_features and state.step < recipe.steps:
             frames = [part.samples.frames for part in (train, validation) if part]
             with accelerator.main_process_first():  # the others then read its files
@@ -167,14 +168,21 @@ def _policy(
 
 
 @contextmanager
-def _naming_the_last_checkpoint(folder: Path) -> Iterator[None]:
+def _explained(folder: Path, device: torch.device) -> Iterator[None]:
+    """A fault during the training gets its remedy, and says what is not lost."""
     try:
         yield
-    except TopawrError as error:
-        if not (saved := saved_steps(folder)):
+    except (TopawrError, RuntimeError, MemoryError) as error:
+        if isinstance(error, TopawrError):
+            cause, remedy = error.cause, error.remedy
+        elif is_out_of_memory(error):
+            cause = f"Ran out of memory on {device}."
+            remedy = "Lower batch_size and raise gradient_accumulation, or set image_size=320."
+        else:
             raise
-        kept = f"The last good checkpoint is {shown(saved[-1])}; resume={shown(folder)} continues."
-        raise TopawrError(error.cause, f"{error.remedy} {kept}") from error
+        if saved := saved_steps(folder):
+            remedy += f" The last good checkpoint is {shown(saved[-1])}; resume={shown(folder)} continues."
+        raise TopawrError(cause, remedy) from error
 
 
 def _dataset_config(source: DataSource) -> DatasetConfig:
