@@ -48,7 +48,7 @@ def test_the_need_covers_the_weights_and_the_cache_of_the_real_shape():
     with torch.device("meta"):
         model = random_qwen.model(random_qwen.tokenizer(""), "8b")
     text = model.config.text_config
-    weights = 2 * sum(each.numel() for each in model.parameters())
+    weights = 2 * sum(weight.numel() for weight in model.parameters())
     cache = 60 * 300 * text.num_hidden_layers * 2 * text.num_key_value_heads * text.head_dim * 2
     assert weights + cache + 2e9 < Choice(LARGE).need(MINUTE) < weights + cache + 4e9
 
@@ -65,7 +65,7 @@ def test_the_need_covers_the_weights_and_the_cache_of_the_real_shape():
 )
 def test_a_longer_or_larger_video_takes_a_smaller_model(free, videos, expected):
     """About what is free on an L4, and on an 8 GB card beside a desktop."""
-    assert next(each for each in choices() if each.need(videos) <= free * 1e9) == expected
+    assert next(choice for choice in choices() if choice.need(videos) <= free * 1e9) == expected
 
 
 def test_the_free_memory_decides_and_a_rerun_keeps_the_model(squares, memory, too_large):
