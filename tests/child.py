@@ -18,7 +18,7 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         "topawr.training.run",
-        "topawr.trials.stations.arm",
+        "topawr.trials.robots.arm.station",
         "topawr.trials.rollouts",
         "diffusers.optimization",
         "topawr.commands.relabel",

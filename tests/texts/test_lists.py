@@ -26,7 +26,7 @@ def saved(name, text, encoding="utf-8"):
 
 
 def wordings(name, text, tasks=TASKS):
-    return {task: [each.text for each in own] for task, own in read_wordings(saved(name, text), tasks)[0].items()}
+    return {task: [x.text for x in listed] for task, listed in read_wordings(saved(name, text), tasks)[0].items()}
 
 
 @pytest.fixture(scope="module")

@@ -121,5 +121,5 @@ def test_a_fault_or_a_limit_is_named(message):
 
 
 def test_an_override_has_the_same_limits():
-    with pytest.raises(TopawrError, match="100 levels"):
+    with pytest.raises(TopawrError, match="nesting"):
         recipe("", "rubric=" + "[" * 100_000)

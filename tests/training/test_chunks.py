@@ -42,7 +42,7 @@ def test_augmentation_moves_and_lights_each_sample_a_little_and_its_ticks_alike(
     changed = augmented(pictures, camera)
     assert changed.shape == pictures.shape
     assert torch.equal(changed[:, 0], changed[:, 1])
-    spots = {divmod(int(each[0, 0].argmax()), 96) for each in changed}
+    spots = {divmod(int(sample[0, 0].argmax()), 96) for sample in changed}
     assert {y - 30 for y, _ in spots} == {x - 40 for _, x in spots} == set(range(-most, most + 1))
     gains = changed[:, 0, :, 0, 0] * 255 / 50
     assert 0.72 <= gains.min() < 0.8 < 1.2 < gains.max() <= 1.32

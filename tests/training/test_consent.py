@@ -61,7 +61,7 @@ def test_no_spelling_gives_consent(spelling):
 
 def test_the_typed_flags_still_do_and_the_file_does_not_steer_them():
     recipe = recipe_of(ASKED, "--policy.push_to_hub=true", "--wandb.enable=true", "--trackio.enable=true")
-    assert recipe.policy == {"type": "act", "push_to_hub": True}
+    assert recipe.policy == {"type": "act", "act": {}, "push_to_hub": True}
     assert (recipe.wandb.enable, recipe.trackio) == (True, {"enable": True})
 
 

@@ -5,6 +5,7 @@ import torch
 from lerobot.policies import make_pre_post_processors
 from lerobot.policies.act.modeling_act import ACTPolicy
 
+from tests import tiny
 from tests.training.test_train import train, weights_of
 from topawr.data.dataset import open_dataset
 from topawr.data.demos import ACTION, STATE, load_demos
@@ -18,13 +19,13 @@ def cache_files():
     return {path: path.stat().st_ino for path in Path("outputs/cache").glob("policy-*/*.npy")}
 
 
-def camera_run(dataset, *settings):
-    return train(
-        dataset, "dataset.episodes=0-1", "dataset.validation=0.5", "augment=false", *settings, recipe="awr_sim_camera"
-    )
+def camera_run(*settings):
+    frozen = ("dataset.inputs=null", "policy.act.optimizer_lr_backbone=0", "backbone=timm/resnet18.a1_in1k")
+    few = ("dataset.episodes=0-1", "dataset.validation=0.5", "steps=1", "batch_size=4", "max_eval_samples=4")
+    return tiny.train(tiny.SQUARES, *frozen, *few, "augment=false", "weighting.method=uniform", *settings)
 
 
-def test_the_policy_gets_the_features_that_its_encoder_gives_and_they_are_computed_once(labelled):
+def test_the_policy_gets_the_features_that_its_encoder_gives_and_they_are_computed_once():
     seen = []
 
     def spy(module, inputs):
@@ -32,17 +33,17 @@ def test_the_policy_gets_the_features_that_its_encoder_gives_and_they_are_comput
             seen.append(inputs[0])
 
     with torch.nn.modules.module.register_module_forward_pre_hook(spy):
-        plain, cached = (camera_run(labelled, each) for each in ("cache_features=false", CACHED))
+        plain, cached = (camera_run(setting) for setting in ("cache_features=false", CACHED))
     by_pictures, by_features = torch.cat(seen).chunk(2)
     assert (by_features - by_pictures).norm() < 0.05 * by_pictures.norm()
     assert (by_features.roll(1, 0) - by_pictures).norm() > 0.2 * by_pictures.norm()
     assert weights_of(cached.checkpoint).keys() == weights_of(plain.checkpoint).keys()
 
     files = cache_files()
-    again = camera_run(labelled, CACHED)
+    again = camera_run(CACHED)
     torch.testing.assert_close(weights_of(again.checkpoint), weights_of(cached.checkpoint), rtol=0, atol=0)
     assert (len(files), cache_files()) == (2, files)
-    camera_run(labelled, CACHED, "backbone=null")  # another encoder must not get the same features
+    camera_run(CACHED, "backbone=null")  # another encoder must not get the same features
     assert len(cache_files()) == 4
 
 
@@ -79,12 +80,17 @@ def test_stock_lerobot_gets_from_full_size_frames_the_features_that_small_stride
 
 
 @pytest.mark.parametrize("setting", ["policy.optimizer_lr_backbone=1e-5", "policy.type=diffusion"])
-def test_an_encoder_that_learns_is_refused(labelled, setting):
+def test_an_encoder_that_learns_is_refused(setting):
     with pytest.raises(TopawrError, match="needs ACT with a frozen image encoder"):
-        camera_run(labelled, CACHED, setting)
+        camera_run(CACHED, setting)
 
 
-def test_features_that_do_not_fit_in_memory_are_refused(labelled, monkeypatch):
-    monkeypatch.setattr(frames, "_free_bytes", lambda: 1e6)
+def test_features_that_do_not_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(frames, "_free_bytes", lambda: 1e3)
     with pytest.raises(TopawrError, match="GB of memory is free"):
-        camera_run(labelled, CACHED)
+        camera_run(CACHED)
+
+
+def test_the_keypoint_policy_passes_over_it():
+    assert tiny.train(tiny.SQUARES, "policy.type=keypoint", "dataset.inputs=null", CACHED).runs[0].steps == 4
+    assert not cache_files()

@@ -44,7 +44,7 @@ def cameras_of(folder):
 
 
 def test_each_encoder_keeps_its_camera_when_a_renamed_policy_is_fine_tuned():
-    pictures = {WRIST: noise(32, 32), TOP: noise(32, 32)[::-1]}
+    pictures = {WRIST: noise(40, 40), TOP: noise(40, 40)[::-1]}
     names = json.dumps({WRIST: "observation.images.camera1", TOP: "observation.images.camera2"})
     parent = train(tiny.with_cameras("first", **pictures), *DIFFUSION, f"rename_map={names}")
     tuned = train(tiny.with_cameras("second", **dict(reversed(pictures.items()))), f"policy.path={parent.output_dir}")
@@ -67,7 +67,7 @@ def test_a_camera_takes_the_place_of_its_like(cameras, rename_map, trained, orde
 
 
 def test_cameras_are_not_guessed():
-    with pytest.raises(TopawrError, match="rename_map={a: left, b: right}"):
+    with pytest.raises(TopawrError, match=r"rename_map=\{a: left, b: right\}"):
         in_trained_order(["a", "b"], {}, {"left": "left", "right": "right"}, must_be_sure=True)
 
 

@@ -58,9 +58,9 @@ HONOURED = {
 
 
 def fields_of(kind, prefix=""):
-    for name, own in get_type_hints(kind).items():
-        is_section = dataclasses.is_dataclass(own) and prefix + name not in HONOURED
-        yield from fields_of(own, f"{prefix}{name}.") if is_section else [prefix + name]
+    for name, inner in get_type_hints(kind).items():
+        is_section = dataclasses.is_dataclass(inner) and prefix + name not in HONOURED
+        yield from fields_of(inner, f"{prefix}{name}.") if is_section else [prefix + name]
 
 
 def train(*flags, root="squares"):
@@ -136,12 +136,29 @@ def save_small_smolvla(folder):
     get_policy_class("smolvla")(config).save_pretrained(folder)
 
 
-def test_the_smolvla_guides_line_runs_and_with_lora_and_a_renamed_camera_resumes_exactly(cli, tmp_path):
+def test_the_smolvla_guides_line_runs_and_with_lora_and_a_renamed_camera_resumes_exactly(cli, tmp_path, monkeypatch):
+    shapes, forward = [], losses.PerSampleLoss.forward
+
+    def spy(self, batch):
+        loss = forward(self, batch)
+        shapes.append((len(loss.unique()), torch.is_autocast_enabled("cpu")))
+        return loss
+
+    monkeypatch.setattr(losses.PerSampleLoss, "forward", spy)
     tiny.copy(tmp_path / "lerobot/me/so101_test")
     save_small_smolvla("lerobot/smolvla_base")
-    words = ["train", *shlex.split(SMOLVLA_GUIDE), "--steps=2", "allow_clock=true", "--json"]
+    words = [
+        "train",
+        *shlex.split(SMOLVLA_GUIDE),
+        "--steps=2",
+        "allow_clock=true",
+        "weighting.apply=loss",
+        "--batch_size=2",
+        "--json",
+    ]
     (run,) = json.loads(cli(*words).stdout)["runs"]
     assert (run["policy"], run["steps"], run["method"]) == ("smolvla", 2, "prune")
+    assert shapes == [(2, False)] * 2  # a loss for each sample, in its own precision
 
     names = json.dumps({tiny.CAMERA: "observation.images.camera2"})
     lora = ["--peft.method_type=LORA", "--peft.r=4", f"--rename_map={names}", "--save_freq=1", "--batch_size=2"]
@@ -167,8 +184,8 @@ def test_a_run_of_lerobot_train_is_taken_over_and_left_as_it_is(monkeypatch):
 
     data = ["--dataset.repo_id=me/squares", f"--dataset.root={tiny.copy()}", "--dataset.video_backend=pyav"]
     off = ["--policy.push_to_hub=false", "--trackio.enable=false", "--policy.pretrained_backbone_weights=null"]
-    own = ["--policy.type=act", *SMALL, "--steps=2", "--batch_size=2", "--num_workers=0", "--ema.type=constant"]
-    monkeypatch.setattr(sys, "argv", ["lerobot-train", *data, *off, *own, "--output_dir=stock"])
+    flags = ["--policy.type=act", *SMALL, "--steps=2", "--batch_size=2", "--num_workers=0", "--ema.type=constant"]
+    monkeypatch.setattr(sys, "argv", ["lerobot-train", *data, *off, *flags, "--output_dir=stock"])
     monkeypatch.setattr(lerobot_train, "init_logging", lambda **_: None)
     with gpu_settings(Recipe()):  # it undoes LeRobot's too
         lerobot_train.train()

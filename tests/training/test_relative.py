@@ -1,8 +1,5 @@
 """Relative actions: which joints get them, and that every way to run a checkpoint gives the same goals."""
 
-import json
-import subprocess
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -97,7 +94,7 @@ def test_training_topawr_and_stock_lerobot_all_count_moves_from_the_same_pose(la
     policy = get_policy_class(kind).from_pretrained(folder, strict=True)
     before, after = make_pre_post_processors(config, folder)
     demo = demos_of(labelled, ENVIRONMENT, *config.image_features)[1][0]
-    columns = demo.columns | {key: each.read(range(len(each))) for key, each in demo.footage.items()}
+    columns = demo.columns | {key: footage.read(range(len(footage))) for key, footage in demo.footage.items()}
 
     def seen(tick):
         return {key: columns[key][tick] for key in config.input_features}
@@ -131,22 +128,3 @@ def test_a_trained_policy_keeps_its_kind_of_actions(labelled, first):
     tuned = train(labelled, f"policy.path={parent.output_dir}", relative_actions=not first)
     resumed = topawr.train(resume=tuned.output_dir, steps=3)
     assert [is_relative(run) for run in (parent, resumed)] == [first, first]
-
-
-def test_lerobot_finds_the_keypoint_policy_by_itself_and_gives_it_full_size_pictures(labelled):
-    script = """
-import sys, torch
-from lerobot.configs import PreTrainedConfig
-from lerobot.policies import get_policy_class, make_pre_post_processors
-from lerobot.utils.import_utils import register_third_party_plugins
-register_third_party_plugins()
-config = PreTrainedConfig.from_pretrained(sys.argv[1])
-policy = get_policy_class(config.type).from_pretrained(sys.argv[1], strict=True)
-before, after = make_pre_post_processors(config, sys.argv[1])
-seen = {key: torch.rand(1, *feature.shape) for key, feature in config.input_features.items()}
-print([list(config.resize_shape), list(after(policy.select_action(before(seen))).shape)])
-"""
-    settings = ("dataset.episodes=0", "batch_size=1", "cache_features=true", "weighting.method=uniform")
-    folder = train(labelled, *settings, recipe="awr_fast").checkpoint
-    done = subprocess.run([sys.executable, "-c", script, folder], capture_output=True, text=True)
-    assert json.loads(done.stdout or "0") == [[72, 96], [1, 6]], done.stderr

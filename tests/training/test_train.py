@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 import topawr
-from tests import child
+from tests import child, tiny
 from tests.tiny import die_in_the_second_save
 from topawr.assess.curves import progress_curves
 from topawr.assess.weighting.methods import Weighting, frame_weights
@@ -29,7 +30,6 @@ from topawr.training import checkpoints, frames, losses, run
 from topawr.training.data import gather
 from topawr.training.policy import policy_config
 from topawr.training.recipe import load_recipe
-from topawr.vlm.default import CPU_MODEL
 
 SMALL = "awr_sim_pick_cube"
 LOAD_IN_STOCK_LEROBOT = """
@@ -37,15 +37,22 @@ import sys, torch
 from lerobot.configs import PreTrainedConfig
 from lerobot.configs.train import TrainPipelineConfig
 from lerobot.policies import get_policy_class, make_pre_post_processors
+from lerobot.utils.import_utils import register_third_party_plugins
 torch.hub.load_state_dict_from_url = None
-for folder in sys.argv[1:]:
+
+def run(folder):
     config = PreTrainedConfig.from_pretrained(folder)
     policy = get_policy_class(config.type).from_pretrained(folder, strict=True)
     before, after = make_pre_post_processors(config, folder)
     seen = {key: torch.rand(1, *feature.shape) for key, feature in config.input_features.items()}
     assert after(policy.select_action(before(seen))).isfinite().all()
     print(TrainPipelineConfig.from_pretrained(folder).policy.type)
+
+run(sys.argv[1])
+run(sys.argv[2])
 assert "topawr" not in sys.modules
+register_third_party_plugins()
+run(sys.argv[3])
 """
 
 
@@ -99,19 +106,20 @@ def test_a_folder_that_another_run_has_claimed_is_not_shared(labelled, tmp_path)
     lock.release()
 
 
-def test_stock_lerobot_loads_both_policies_offline_and_their_backbone_is_the_hubs(labelled):
-    small = {"act": "policy.dim_feedforward=64", "diffusion": "policy.down_dims=[16,32]"}
+def test_stock_lerobot_runs_all_three_policies_offline_on_full_size_pictures_and_the_backbone_is_the_hubs():
+    seeing = ("dataset.inputs=null", "image_size=48", "batch_size=2", "steps=1", "policy.optimizer_lr=1e-5")
     folders = [
-        train(labelled, f"policy.type={kind}", size, "batch_size=2", recipe="awr_pick_cube").checkpoint
-        for kind, size in small.items()
+        tiny.train(tiny.SQUARES, f"policy.type={kind}", "backbone=timm/resnet18.a1_in1k", *seeing).checkpoint
+        for kind in ("act", "diffusion", "keypoint")
     ]
     command = [sys.executable, "-c", LOAD_IN_STOCK_LEROBOT, *folders]
     loaded = subprocess.run(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
-    assert loaded.stdout.split()[-2:] == ["act", "diffusion"], loaded.stderr
+    assert loaded.stdout.split()[-3:] == ["act", "diffusion", "keypoint"], loaded.stderr
+    assert json.loads((folders[2] / "config.json").read_text())["resize_shape"] == [48, 48]
 
     imagenet = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))["layer4.1.conv2.weight"]
     keys = ("model.backbone.layer4.1.conv2.weight", "diffusion.rgb_encoder.0.backbone.7.1.conv2.weight")
-    for folder, key in zip(folders, keys, strict=True):
+    for folder, key in zip(folders[:2], keys, strict=True):
         torch.testing.assert_close(weights_of(folder)[key], imagenet, atol=1e-3, rtol=0)
 
 
@@ -153,7 +161,7 @@ def test_a_run_keeps_its_recipe_its_labels_identity_and_its_log(labelled):
     identity = json.loads((folder / "data.json").read_text())
     assert identity["datasets"][0]["label_settings"]["reward"] == "graph"
     assert len(identity["held_out"]) == 1
-    assert first["effective_sample_size"] == result.runs[0].effective_sample_size < 1
+    assert first["effective_sample_size"] == result.runs[0].effective_sample_size < 0.99
     assert sum(first["weight_histogram"]["counts"]) > 500
     assert last["loss"] < metrics_of(folder)[1]["loss"]
     assert last["validation_loss"] > 0
@@ -192,15 +200,24 @@ def test_a_killed_run_resumes_exactly(labelled, tmp_path):
         topawr.train(None, "seed=1", resume="killed")
 
 
-def test_two_processes_learn_what_one_learns_from_their_joint_batch(labelled, tmp_path):
+def test_two_processes_learn_what_one_learns_from_their_joint_batch(labelled, tmp_path, monkeypatch):
+    """They get the variables that torchrun sets."""
     settings = ["steps=3", "device=cpu", "policy.chunk_size=1", "policy.n_action_steps=1", "log_every=1"]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "topawr", "train", f"recipe={SMALL}"]
-    done = subprocess.run(
-        [*launch, f"dataset.repo_id={labelled}", *settings, "batch_size=8", "--json"], capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    two = metrics_of(tmp_path / json.loads(done.stdout)["output_dir"])
+    words = ["train", f"recipe={SMALL}", f"dataset.repo_id={labelled}", *settings, "batch_size=8", "--json"]
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": unused.getsockname()[1]}
+
+    def started(rank):
+        with monkeypatch.context() as patch:
+            for name, value in (
+                world | {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "RANK": rank, "LOCAL_RANK": rank}
+            ).items():
+                patch.setenv(name, str(value))
+            return child.Command(*words)
+
+    with started(0) as first, started(1) as second:
+        assert (first.wait(), second.wait()) == (0, 0), first.errors + second.errors
+    two = metrics_of(tmp_path / first.result["output_dir"])
     one = metrics_of(train(labelled, *settings, "batch_size=16").output_dir)
     for key in ("loss", "gradient_norm"):
         np.testing.assert_allclose([line[key] for line in two[1:]], [line[key] for line in one[1:]], rtol=1e-3)
@@ -224,16 +241,10 @@ def test_a_gpu_would_get_stock_lerobots_kernels_for_the_training_alone(labelled,
     assert kernels() == before != (True, True, True)
 
 
-def test_smolvla_trains_through_its_own_per_sample_loss(labelled, steps_seen):
-    policy = {"type": "smolvla", "vlm_model_name": CPU_MODEL, "num_vlm_layers": 2, "resize_imgs_with_padding": [64, 64]}
-    result = train(labelled, "batch_size=2", "weighting.apply=loss", recipe="awr_pick_cube", policy=policy)
-    assert result.runs[0].policy == "smolvla"
-    assert steps_seen == [((2,), False)] * 2
-
-
-def test_loader_processes_and_preloading_give_the_same_policy(labelled):
+def test_loader_processes_and_preloading_give_the_same_policy():
     ways = ("num_workers=0", "num_workers=2", "preload_frames=true")
-    one, *others = (train(labelled, way, "batch_size=2", recipe="awr_sim_camera") for way in ways)
+    seeing = ("policy.type=keypoint", "dataset.inputs=null", "batch_size=2")
+    one, *others = (tiny.train(tiny.SQUARES, way, *seeing) for way in ways)
     for other in others:
         torch.testing.assert_close(weights_of(one.checkpoint), weights_of(other.checkpoint))
 
@@ -260,7 +271,7 @@ def test_a_v20_dataset_trains_and_stays_untouched(shared_copy, qwen):
     folder = shared_copy("datasets/gr1_sim_v20")
     topawr.relabel(folder, model=qwen, episodes="3-4", frame_size=64)
     before = {file: file.stat().st_mtime_ns for file in folder.parent.glob("gr1*/**/*")}
-    result = train(folder, "dataset.episodes=3-4", "batch_size=2", recipe="awr_sim_camera")
+    result = train(folder, "dataset.episodes=3-4", "batch_size=2", recipe="awr_fast")
     assert "converted" in json.loads((result.checkpoint / "train_config.json").read_text())["dataset"]["root"]
     assert {file: file.stat().st_mtime_ns for file in folder.parent.glob("gr1*/**/*")} == before
 
