@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache, reduce
 from operator import getitem
@@ -28,7 +28,8 @@ _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folders inside the package; a checkout has them beside it.
 _SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
-_hints, _checker = cache(get_type_hints), cache(TypeAdapter)
+_hints: Callable[[Any], Settings] = cache(get_type_hints)
+_checker: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Plain(str):
     """A scalar without quotes. PyYAML's own reading is YAML 1.1's, in which 010 is 8 and 1e5 is a text."""
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
     """libyaml's parser allows tabs between words. Its composer is not used, because deep nesting crashes it."""
 
     def __init__(self, text: str) -> None:

@@ -105,7 +105,7 @@ def _start_wandb(run: Path, recipe: Recipe, is_resumed: bool) -> Any:
         return wandb.init(
             project=options.project,
             entity=options.entity,
-            mode=options.mode,  # type: ignore[arg-type]
+            mode=options.mode,
             name=recipe.job_name or run.name,
             dir=run,
             id=earlier,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import httpx
 from huggingface_hub import HfApi, snapshot_download
@@ -10,6 +11,7 @@ from topawr.assess.weighting.methods import Weighting
 from topawr.data.choose import as_ranges
 from topawr.data.hub import lerobot_home
 from topawr.data.profile import dataset_profile
+from topawr.data.so_arm import Units
 from topawr.labels.file import find_labels
 from topawr.support.console import note
 from topawr.support.errors import TopawrError, first_line
@@ -22,7 +24,8 @@ def before_gathering(recipe: Recipe, labels_are_optional: bool) -> Recipe:
     data = recipe.dataset
     if data.repo_id is not None:
         profile = dataset_profile(data.repo_id, data.root)
-        data = replace(data, units=data.units or profile.units, joints=data.joints or profile.joints)
+        units = data.units or cast(Units | None, profile.units)
+        data = replace(data, units=units, joints=data.joints or profile.joints)
     data = _at_revision(data)
     if not labels_are_optional:
         return replace(recipe, dataset=data)
