@@ -116,7 +116,7 @@ def test_progress_gives_findings_where_the_weights_are_low(crossings):
     assert [(each.episode, each.kind) for each in result.findings] == expected
     idle, undone, unfinished, _ = result.findings
     assert (idle.seconds, unfinished.seconds) == (pytest.approx((3, 5.5), abs=0.3), None)
-    assert undone.seconds == pytest.approx((2.5, 5.5), abs=0.3)
+    assert undone.seconds == pytest.approx((2, 6), abs=0.3)
     table = pq.read_table(result.path).to_pandas()
     for each in result.findings:
         start, end = each.seconds or (0, 99)

@@ -68,7 +68,7 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path)
     code = (
-        "from topawr import config; from topawr.sim import tasks, world; world.World(tasks.TASKS['pick_cube']);"
+        "from topawr.support import config; from topawr.sim import tasks, world; world.World(tasks.TASKS['pick_cube']);"
         "print(*(config.find(*x) for x in "
         "[('recipes', 'base'), ('hardware', 'so101'), ('datasets', 'svla_so101_pickplace')]))"
     )

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -41,6 +42,14 @@ def test_a_stored_run_goes_on_with_its_own_weights_and_normalisation(name):
     assert_resumes_as_it_went(name)
     shutil.rmtree("squares/scores")
     assert_resumes_as_it_went(name)
+
+
+def test_a_run_and_labels_outlast_rows_that_overrule_the_listed_tasks():
+    """They were stored under the episode list's texts. Now the frames' own texts count."""
+    tasks = pd.read_parquet("squares/meta/tasks.parquet")
+    tasks.rename(index=lambda text: f"Please: {text}").to_parquet("squares/meta/tasks.parquet")
+    assert len(topawr.load_labels("squares")) == 188
+    assert_resumes_as_it_went("v3")
 
 
 def test_a_version_1_run_finds_its_labels_after_relabelling(model):

@@ -151,3 +151,13 @@ def test_version_1_rounds_keep_their_setup_successes_and_take_overs():
     folder = Folder(V1 / "rounds")
     assert (folder.setup().trials, folder.setup().seed, folder.setup().scripted_operator) == (20, 100, True)
     assert [(each.successes, each.interventions) for each in finished_rounds(folder)] == [(10, 12), (12, 8)]
+
+
+def test_a_dataset_that_aa07c9c_labelled_and_marked_is_assessed_with_all_that_it_stored():
+    """Its labels have that release's notes on motion, and an outcome. A finding is dismissed, and a second is cut."""
+    root = shutil.copytree(V1.with_name("aa07c9c") / "pushing", Path("pushing"))
+    result = topawr.export(root, dry_run=True, keep="detour")
+    removed = [(each.episode, each.reason) for each in result.removed]
+    assert removed == [(0, "idle"), (2, "idle"), (2, "idle"), (3, "cut"), (4, "failed"), (5, "failed")]
+    alone = topawr.load_labels(shutil.copy(root / "scores/topawr.parquet", "alone.parquet"))
+    assert alone.query("episode_index == 0 and weight == 0").frame_index.tolist() == list(range(25, 56))

@@ -147,7 +147,8 @@ def _as_in_their_rows(episodes: list[Episode]) -> list[Episode]:
     # Some home-made writers count from 0 in every episode.
     is_shared = any(first <= last for (_, last), (first, _) in pairwise(sorted(spans.values())))
     starts = {} if is_shared else {index: first for index, (first, _) in spans.items()}
-    return [replace(x, task=tasks.get(x.index, x.task), start=starts.get(x.index, x.start)) for x in episodes]
+    episodes = [replace(x, task=tasks[x.index], listed_task=x.task) if x.index in tasks else x for x in episodes]
+    return [replace(episode, start=starts.get(episode.index, episode.start)) for episode in episodes]
 
 
 def _without_overlaps(episodes: list[Episode]) -> list[Episode]:

@@ -37,6 +37,8 @@ class Episode:
     # The steps and the outcome (see `outcomes`) that the metadata gives it.
     subtasks: tuple[str, ...] = ()
     outcome: float | None = None
+    # The task that its row in meta/episodes gives it, if its frames have another. Earlier releases stored that one.
+    listed_task: str | None = None
     # The dataset's task texts, by the `task_index` of a frame.
     task_list: dict[int, str] = field(default_factory=dict, repr=False)
     # Why it cannot be used at all, or not with some camera.
@@ -94,6 +96,11 @@ class Episode:
         if self.data is None:
             raise EpisodeError("It is a plain video, with no joints or actions.", "Use a LeRobot recording.")
         return pa.concat_tables(parquet.read_rows(self.data, tuple(columns), self._rows(self.data)))
+
+    @property
+    def stored_tasks(self) -> list[str]:
+        """The texts under which labels and runs may know it."""
+        return [self.task] if self.listed_task is None else [self.task, self.listed_task]
 
     def frame_tasks(self) -> list[str]:
         """Each frame's text, as LeRobot reads it. Empty if the rows do not give one for every frame."""

@@ -65,11 +65,17 @@ def match(labels: Labels, episodes: Iterable[Episode]) -> Match:
     measurements, footage, stale = {}, {}, []
     for episode in episodes:
         with suppress(EpisodeError):
-            own = episode.footage(camera) if camera in episode.videos else None
-            if own and (key := (own.fingerprint, labels.settings.task_of(episode.task))) in labels.by_key:
+            video = episode.footage(camera) if camera in episode.videos else None
+            keys = (
+                [(video.fingerprint, labels.settings.task_of(task)) for task in episode.stored_tasks] if video else []
+            )
+            if video and (key := next((key for key in keys if key in labels.by_key), None)):
                 # Episodes with the very same video, such as dark ones of one length, are told apart by number.
-                same = [each for each in [numbered.get(episode.index)] if each and each.key == key]
-                measurements[episode.index], footage[episode.index] = same[0] if same else labels.by_key[key], own
+                same_number = numbered.get(episode.index)
+                measurements[episode.index] = (
+                    same_number if same_number and same_number.key == key else labels.by_key[key]
+                )
+                footage[episode.index] = video
             elif episode.index in numbered:
                 stale.append(episode.index)
     return Match(measurements, footage, stale)

@@ -52,9 +52,6 @@ class DataSource:
         return f"{self.label_file.resolve()}{f'#{self.column}' if self.column else ''}" if self.label_file else None
 
 
-Source = DataSource  # publish.py's name for it
-
-
 def demos_of(sources: Sequence[DataSource]) -> list[Demo]:
     return [demo for source in sources for demo in source.demos]
 

@@ -12,7 +12,7 @@ from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.support.hub import hub_errors, require_private, upload_folder
-from topawr.training.data import Source
+from topawr.training.data import DataSource
 from topawr.training.recipe import Recipe
 from topawr.training.record import label_settings, used_episodes
 from topawr.training.run import Run
@@ -36,7 +36,7 @@ def require_upload(recipe: Recipe) -> None:
             require_private(repo_id if "/" in repo_id else f"{user}/{repo_id}", "model")
 
 
-def upload(run: Run, recipe: Recipe, sources: list[Source]) -> str:
+def upload(run: Run, recipe: Recipe, sources: list[DataSource]) -> str:
     """Returns the repository's address."""
     repo_id, card = recipe.policy["repo_id"], model_card(run, recipe, sources)
     again = f"Then run `topawr train resume={shown(run.output_dir)} policy.push_to_hub=true`."
@@ -49,7 +49,7 @@ def _is_private(recipe: Recipe) -> bool:
     return recipe.policy.get("private") is not False
 
 
-def model_card(run: Run, recipe: Recipe, sources: list[Source]) -> str:
+def model_card(run: Run, recipe: Recipe, sources: list[DataSource]) -> str:
     options, parent = recipe.policy, recipe.policy.get("path") or recipe.policy.get("pretrained_path")
     header = ModelCardData(
         library_name="lerobot",

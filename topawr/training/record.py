@@ -180,7 +180,7 @@ def _as_begun(folder: Path, source: DataSource, record: DatasetRecord) -> DataSo
         why = next((f" ({skip.reason})" for skip in source.skipped if skip.episode in gone), "")
         raise _cannot_resume(folder, f"Episodes {as_ranges(gone)} of {name} can no longer be used{why}")
     digests = dict(zip(record.episodes, record.digests, strict=False))
-    if changed := [index for index, digest in digests.items() if _episode_digest(demos[index]) != digest]:
+    if changed := [index for index, digest in digests.items() if digest not in _episode_digests(demos[index])]:
         raise _cannot_resume(folder, f"Episodes {as_ranges(changed)} of {name} have changed")
     skipped = [*source.skipped, *(Skipped(index, _LEFT_OUT) for index in demos.keys() - set(record.episodes))]
     source = replace(
@@ -207,7 +207,7 @@ def _described(source: DataSource) -> DatasetRecord:
         repo_id=source.dataset.repo_id,
         root=str(source.dataset.root.resolve()),
         episodes=[demo.episode.index for demo in source.demos],
-        digests=[_episode_digest(demo) for demo in source.demos],
+        digests=[_episode_digests(demo)[0] for demo in source.demos],
         labels=source.labels_path,
         labels_sha256=_sha256(source.label_file) if source.label_file else None,
         label_settings=asdict(labels.settings) if labels else None,
@@ -223,8 +223,9 @@ def _digest(demos: list[Demo], held_out: list[int], weights: Array) -> str:
     return digest.hexdigest()
 
 
-def _episode_digest(demo: Demo) -> str:
-    return hashlib.sha256(_content(demo) + demo.episode.task.encode(errors="replace")).hexdigest()[:16]
+def _episode_digests(demo: Demo) -> list[str]:
+    tasks = [task.encode(errors="replace") for task in demo.episode.stored_tasks]
+    return [hashlib.sha256(_content(demo) + task).hexdigest()[:16] for task in tasks]
 
 
 def _content(demo: Demo) -> bytes:

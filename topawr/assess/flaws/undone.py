@@ -31,8 +31,7 @@ def _find(task: Task, outcomes: Outcomes) -> Iterator[Found]:
             if seconds:
                 continue
             if knows_stages and not _is_guessed(take, span) and _is_redone(take, task, span):
-                finding = Finding(take.index, "undone", seconds_of(span, take.fps), "Work is done and then lost again.")
-                yield Found(take, take.mask([span]), finding=finding)
+                yield Found(take, take.mask([span]), finding=_finding(take, span))
             else:
                 yield Found(take, take.mask([span]), is_sure=False)
 
@@ -50,6 +49,15 @@ def _lost(take: Take, task: Task) -> Spans:
     # A reward may take the second approach for a setback.
     is_lost &= ~take.mask([(max(0, x - take.frames(APPROACH_S)), x + take.frames(CLOSING_S)) for x in grasps])
     return tuple((first, stop) for first, stop in spans_of(is_lost) if stop - first >= take.frames(_SHORTEST_S))
+
+
+def _finding(take: Take, span: Span) -> Finding:
+    """From where progress passed the level to which it later falls, until it has fallen there."""
+    lowest = span[1] - 1 + int(take.gained[span[1] - 1 :].argmin())
+    passed = int(np.flatnonzero(take.gained[: span[0]] <= take.gained[lowest]).max(initial=0))
+    return Finding(
+        take.index, "undone", seconds_of((passed, lowest + 1), take.fps), "Work is done and then lost again."
+    )
 
 
 def _is_guessed(take: Take, span: Span) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from topawr.data.dataset import Dataset
 from topawr.data.demos import STATE, load_demos
 from topawr.labels.measurement import DISTANCE, Key
-from topawr.rewards import patches
+from topawr.rewards.published import patches
 from topawr.rewards.fitting import Learner, Track, Tracks
 from topawr.rewards.method import Estimate
 from topawr.rewards.models import Request
