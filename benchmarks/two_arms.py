@@ -6,7 +6,6 @@ That recording has no videos. The joints are its own; the pictures are the simul
 Its poses often lie below the simulator's table, so these virtual arms pass through it.
 """
 
-import json
 import sys
 import tempfile
 from contextlib import chdir
@@ -14,14 +13,13 @@ from pathlib import Path
 
 import topawr
 from benchmarks.serving import answering, virtual_arms
-from topawr.data.dataset import SIMULATED_ROBOT, open_dataset
+from topawr.data.dataset import open_dataset
 from topawr.data.demos import ACTION, STATE, feature_names, read_columns
 from topawr.data.so_arm import TWO_ARMS
-from topawr.hardware.recorder import features_of
+from topawr.hardware.recorder import Recorder, features_of
 from topawr.sim import camera
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import World, trial_layout
-from topawr.sim.writer import Writer
 
 CAMERA = "observation.images.right_front"
 
@@ -31,17 +29,16 @@ def with_pictures(source: Path, out: Path, episodes: int, every: int = 10) -> Pa
     dataset, world = open_dataset(str(source)), World(TASKS["pick_cube"])
     eye, names = camera.Camera(world), {key: feature_names(dataset, key) for key in (STATE, ACTION)}
     features = features_of({CAMERA: (camera.HEIGHT, camera.WIDTH)}, names)
-    writer = Writer("me/two_arms", out, round(dataset.fps), features, dataset.episodes[0].task)
+    recorder = Recorder(out, round(dataset.fps), TWO_ARMS.robot_type, features)
     for episode in dataset.episodes[:episodes]:
         columns, pictures = read_columns(episode, [STATE, ACTION]), []
         for state in columns[STATE][::every]:
             world.reset(trial_layout(0, episode.index), TWO_ARMS.split(state)[1])
             pictures.append(eye.render(world.data))
         pairs = enumerate(zip(columns[STATE], columns[ACTION], strict=True))
-        writer.add([{STATE: state, ACTION: action, CAMERA: pictures[n // every]} for n, (state, action) in pairs])
-    writer.close()
-    info = out / "meta/info.json"
-    info.write_text(info.read_text().replace(json.dumps(SIMULATED_ROBOT), json.dumps(TWO_ARMS.robot_type)))
+        frames = ({STATE: state, ACTION: action, CAMERA: pictures[n // every]} for n, (state, action) in pairs)
+        recorder.add_episode(frames, episode.task)
+    recorder.close()
     return out
 
 

@@ -67,7 +67,7 @@ def refusals(arm, policy, cli, *more):
     words = ["--robot", rig.strict(arm), "--policy", policy, "--yes", "--json", *more]
     doctor, trials = cli("doctor", *words), cli("eval", *words)
     assert (doctor.exit_code, trials.exit_code, len(arm.bus.log)) == (2, 2, 0), doctor.stdout
-    (fault,) = [each for each in json.loads(doctor.stdout)["findings"] if not each["ok"]]
+    (fault,) = [found for found in json.loads(doctor.stdout)["findings"] if not found["ok"]]
     assert json.loads(trials.stdout)["error"] == fault["message"]
     return f"{fault['message']} {fault['remedy']}"
 

@@ -223,9 +223,9 @@ def test_joints_in_another_order_and_units_reach_the_right_arm(trained, shared):
     units = conversion(card, load_rig(BOTH, None), [], ",".join(map(str, files)))
     values = np.arange(12.0) + 20
     parts = TWO_ARMS.split(units.action.to_degrees(values))
-    for file, own, degrees in zip(files, (values[6:], values[:6]), parts, strict=True):
+    for file, shares, degrees in zip(files, (values[6:], values[:6]), parts, strict=True):
         arm = read_calibration(file)
-        np.testing.assert_allclose(degrees, arm.scale().from_steps(arm.scale("range").to_steps(own)))
+        np.testing.assert_allclose(degrees, arm.scale().from_steps(arm.scale("range").to_steps(shares)))
 
 
 def test_two_arms_from_before_mid_2025_have_another_zero():

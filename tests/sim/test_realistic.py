@@ -16,7 +16,7 @@ from topawr.data.so_arm import GRIPPER, STEPS_PER_DEGREE
 from topawr.hardware import cameras
 from topawr.policies.card import describe
 from topawr.policies.entrants import common_card, load_entrant
-from topawr.sim import camera, recording, writer
+from topawr.sim import camera, recording
 from topawr.sim.camera import KEY, WRIST_KEY
 from topawr.sim.demonstrator import FAILURES, FLAW_MIX
 from topawr.sim.person import Person
@@ -161,7 +161,7 @@ def test_the_default_recording_has_two_cameras_and_says_how_an_episode_failed(re
         assert row["failure"] in ([None] if row["success"] else FAILURES)
 
 
-def test_lerobot_reads_what_was_written_even_from_a_second_file_and_after_ctrl_c(tmp_path, monkeypatch):
+def test_lerobot_reads_what_was_written_even_after_ctrl_c(tmp_path, monkeypatch):
     episodes, simulate = [], recording._episode
 
     def watched(*arguments):
@@ -172,7 +172,6 @@ def test_lerobot_reads_what_was_written_even_from_a_second_file_and_after_ctrl_c
         return frames, truth
 
     monkeypatch.setattr(recording, "_episode", watched)
-    monkeypatch.setattr(writer, "_EPISODES_PER_FILE", 2)
     with pytest.raises(KeyboardInterrupt):
         topawr.sim_record("pick_cube", 5, tmp_path / "cut", fps=5)
     dataset = LeRobotDataset("me/cut", root=tmp_path / "cut", video_backend="pyav")

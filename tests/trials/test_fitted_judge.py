@@ -54,7 +54,7 @@ def test_it_tells_finished_episodes_from_failed_and_half_done_ones(card):
     good = [episode for episode in episodes if truth[episode.index]["flaw"] == "clean"][:2]
     bad = [episode for episode in episodes if not truth[episode.index]["success"]][:2]
     opinions = []
-    for episode, share in [(each, 1) for each in good + bad] + [(good[0], 0.3), (good[0], 1 / good[0].length)]:
+    for episode, share in [(whole, 1) for whole in good + bad] + [(good[0], 0.3), (good[0], 1 / good[0].length)]:
         show(judge, episode, share)
         opinions.append(judge.opinion(ended_early=False).success)
     assert opinions == [True, True, False, False, False, False]

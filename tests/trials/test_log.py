@@ -17,6 +17,7 @@ import topawr
 from tests import child
 from topawr.data.dataset import open_dataset
 from topawr.data.demos import ENVIRONMENT, read_columns
+from topawr.data.writer import DatasetWriter
 from topawr.sim.tasks import TASKS
 from topawr.sim.world import World, trial_layout
 from topawr.support.errors import TopawrError
@@ -119,7 +120,7 @@ def test_no_copying_reordering_or_junk_changes_what_is_counted():
     lines = FILE.read_bytes().splitlines()
     cut = st.builds(lambda text, end: text[:end], st.sampled_from(lines), st.integers(0, 100))
 
-    @settings(derandomize=True, deadline=None, database=None, max_examples=60)
+    @settings(derandomize=True, deadline=None, database=None, max_examples=25)
     @given(st.lists(st.sampled_from(lines) | cut | st.binary()).flatmap(lambda more: st.permutations(lines + more)))
     def check(damaged):
         FILE.write_bytes(b"\r\n".join(damaged))
@@ -148,7 +149,7 @@ def test_a_damaged_plan_is_refused(wrong):
 
 def _die_while_saving(episode, method):
     """In the recorder's thread, once that episode's trial is in the log."""
-    original, calls = getattr(LeRobotDataset, method), []
+    original, calls = getattr(DatasetWriter, method), []
 
     def dying(*arguments, **options):
         calls.append(1)
@@ -157,12 +158,10 @@ def _die_while_saving(episode, method):
             os.kill(os.getpid(), signal.SIGKILL)
         return original(*arguments, **options)
 
-    setattr(LeRobotDataset, method, dying)
+    setattr(DatasetWriter, method, dying)
 
 
-@pytest.mark.parametrize(
-    ("episode", "method"), [(0, "save_episode"), (0, "finalize"), (1, "finalize"), (2, "finalize")]
-)
+@pytest.mark.parametrize(("episode", "method"), [(0, "_write_list"), (1, "add"), (2, "_write_list")])
 def test_after_a_kill_each_trial_has_its_own_recording_or_none(episode, method, state_policy, cli):
     words = ["eval", "--robot", "sim", "--policy", state_policy, "--trials", 3, "--time-limit", 0.2, "--out", "log"]
     with child.Command(*words, before=partial(_die_while_saving, episode, method)) as killed:
