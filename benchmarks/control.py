@@ -43,7 +43,7 @@ def _milliseconds(tick) -> float:
 
 def guard_cost() -> None:
     """A guarded tick against the stock follower's read and write. It includes the reads of alarms and heat."""
-    follower = GuardedArm("arm", read_calibration(Path("arm.json")), Limits(), np.full(6, 100.0), FPS)
+    follower = GuardedArm("arm", read_calibration(Path("arm.json")), Limits(), np.full(6, 100.0), 0.0, FPS)
     arm = Arms(ONE_ARM, [follower], Limits(), FPS)
     arm.connect()
     guarded = _milliseconds(lambda goal: (arm.sense(), arm.command(goal)))
@@ -64,11 +64,11 @@ def rate(name: str, policy: Path, inference_s: float = 0) -> None:
         return goals[-1]
 
     def slowed(*arguments):
-        started = time.monotonic()
+        started = time.perf_counter()
         chunks = plan(*arguments)
-        while time.monotonic() - started < inference_s:
+        while time.perf_counter() - started < inference_s:
             torch.ones(64, 64).matmul(torch.ones(64, 64))
-        took.append(1000 * (time.monotonic() - started))
+        took.append(1000 * (time.perf_counter() - started))
         return chunks
 
     with answering(), patch.object(Checkpoint, "plan", slowed), patch.object(Pilot, "next_goal", noted):
@@ -95,7 +95,7 @@ if __name__ == "__main__":
         diffusion = untrained("diffusion", "awr_sim_camera", type="diffusion", horizon=64, n_action_steps=32)
         small = {"vlm_model_name": CPU_MODEL, "num_vlm_layers": 2, "resize_imgs_with_padding": [64, 64], "num_steps": 2}
         smolvla = untrained("smolvla", "awr_pick_cube", type="smolvla", **small)
-        # Their goals are noise, which a low speed limit keeps away from the table.
+        # Their goals are noise, so they get a low speed limit.
         Path("rig.yaml").write_text("base: arm.yaml\nlimits: {rehearsal_margin: 10000, max_speed: 30}")
         with virtual_arms("arm"):
             guard_cost()

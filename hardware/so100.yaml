@@ -15,11 +15,12 @@ units: degrees
 # By the names that the policy knows them by, with LeRobot's camera settings, such as
 #   front: {type: opencv, index_or_path: 0}
 # Width, height and fps default to the policy's. Add fourcc: MJPG if a webcam is too slow.
-# With none listed, the policy's cameras are
-# taken to be OpenCV's 0, 1, ... in order.
+# With none listed, each is found among OpenCV's 0 to 9 by its picture.
 cameras: {}
 
 limits:
   speed_factor: 1.25
   max_speed: 240
   slow_speed: 40
+  table_margin: 0.3  # centimetres below the demonstrations' lowest hand
+  leader_torque: 50  # percent, while a leader follows

@@ -10,17 +10,23 @@ from threading import current_thread, main_thread
 
 _AMPLE_MS = 120_000
 # A reply on the bus counts as lost after this. The tests that lose one have to sit it out.
-REPLY_S = 1.5
+REPLY_S = 0.5
 
 
 def be_patient(patch=setattr):
+    from lerobot.cameras.zmq import ZMQCamera
     from lerobot.motors import SerialMotorsBus
 
     from topawr.hardware import bus, cameras, survey
     from topawr.sim import remote
 
-    first_picture = cameras._NetworkCamera.async_read
-    patch(cameras._NetworkCamera, "async_read", lambda camera, timeout_ms: first_picture(camera, _AMPLE_MS))
+    def connect(camera):
+        """Without LeRobot's second of warming up."""
+        ZMQCamera.connect(camera, warmup=False)
+        camera.async_read(_AMPLE_MS)
+
+    patch(cameras._NetworkCamera, "connect", connect)
+    patch(cameras._NetworkCamera, "async_read", lambda camera, timeout_ms: ZMQCamera.async_read(camera, _AMPLE_MS))
     patch(cameras, "_MAX_AGE_MS", _AMPLE_MS)
     patch(cameras, "frame_rate", lambda camera: 30.0)  # it has its own tests
     patch(remote, "_TIMEOUT_MS", _AMPLE_MS)
@@ -35,8 +41,8 @@ class Clock:
     def __init__(self, pipe):
         self._pipe, self._now = pipe, 1000.0
 
-    def monotonic(self):
-        return self._now if current_thread() is main_thread() else time.monotonic()
+    def perf_counter(self):
+        return self._now if current_thread() is main_thread() else time.perf_counter()
 
     def sleep(self, seconds):
         from topawr.hardware import cameras

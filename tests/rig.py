@@ -25,6 +25,8 @@ def brisk(arm, **changes):
     profile = yaml.safe_load(arm.profile.read_text())
     limits = dict.fromkeys(("min_speed", "max_speed", "slow_speed"), SPEED)
     limits["rehearsal_margin"] = 10_000  # or no policy here would get as far as the guards
+    for camera in profile["cameras"].values():
+        camera["timeout_ms"] = 1000  # closing a dead one waits this long
     arm.profile.write_text(yaml.safe_dump(profile | {"limits": limits} | changes))
     return arm.profile
 
@@ -86,7 +88,8 @@ def edit_statistics(checkpoint, change):
 def as_first_released(checkpoint):
     """Leaves in its card only what the first release wrote there."""
     card = json.loads((checkpoint / "topawr.json").read_text())
-    later = ("input_names", "stated_joints", "first_frame", "action_range")
+    later = ("input_names", "stated_joints", "first_frame", "action_range", "lowest_poses", "wrapping")
+    card["format_version"] = 1
     (checkpoint / "topawr.json").write_text(json.dumps({key: card[key] for key in card if key not in later}))
     return checkpoint
 

@@ -34,7 +34,7 @@ def webcam(monkeypatch):
         rates, asked = (5, 30), []
 
         def __init__(self, source, backend):
-            assert source == 0  # not a file named 0
+            self.is_there = source == 0  # not a file named 0
             self.settings = {cv2.CAP_PROP_FRAME_WIDTH: 160, cv2.CAP_PROP_FRAME_HEIGHT: 120, cv2.CAP_PROP_FPS: 5}
 
         def set(self, setting, value):
@@ -51,7 +51,11 @@ def webcam(monkeypatch):
         def get(self, setting):
             return self.settings[setting]
 
-        isOpened = release = lambda self: True
+        def isOpened(self):
+            return self.is_there
+
+        def release(self):
+            pass
 
     monkeypatch.setattr(cv2, "VideoCapture", Webcam)
     monkeypatch.setattr(cameras, "frame_rate", lambda camera: camera.videocapture.get(cv2.CAP_PROP_FPS))
@@ -81,6 +85,7 @@ def test_a_slow_camera_is_refused_whatever_it_claims_and_a_slowish_one_draws_a_w
     result = topawr.doctor(arm.profile, policy=camera_policy)
     assert (result.ok, "WARN  camera rate" in result.summary()) == (True, True)
 
+    monkeypatch.setattr(cameras, "_TIMED_FRAMES", 3)
     arm.camera_fps = 5  # a busy machine makes it only slower
     monkeypatch.setattr(cameras, "frame_rate", frame_rate)
     with pytest.raises(TopawrError, match=r"gives [0-8] pictures a second, and 20 are needed"):
@@ -90,7 +95,7 @@ def test_a_slow_camera_is_refused_whatever_it_claims_and_a_slowish_one_draws_a_w
 
 @pytest.mark.parametrize("fps", [2, 5, 30, 60])
 def test_the_rate_is_what_arrives(fps, monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(cameras, "time", clock)
     camera = SimpleNamespace(async_read=lambda timeout_ms: setattr(clock, "now", clock.now + 1 / fps))
     assert frame_rate(camera) == pytest.approx(fps)
@@ -132,3 +137,11 @@ def test_a_pause_of_this_process_is_not_taken_for_a_dead_camera(arm, monkeypatch
         monkeypatch.setattr(cameras, "_LOOKS", 5000)  # however long the next picture takes
         ctypes.PyDLL(None).usleep(800_000)  # keeps the interpreter's lock, as loading a library does
         assert cameras.read("front", camera).shape == (120, 160, 3)
+
+
+def test_the_virtual_arms_two_cameras_swapped_in_its_profile_are_refused(arm, camera_policy):
+    listed = yaml.safe_load(arm.profile.read_text())["cameras"]
+    rig.brisk(arm, cameras={"front": listed["wrist"], "wrist": listed["front"]})
+    with pytest.raises(TopawrError, match="'front' is what camera wrist shows"):
+        topawr.evaluate(arm.profile, policy=camera_policy, yes=True)
+    assert not arm.bus.log

@@ -3,6 +3,7 @@ import shutil
 import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,13 +13,20 @@ import topawr
 from tests import rig
 from topawr.assess.weighting.advantage import Curve
 from topawr.data.dataset import open_dataset
-from topawr.policies.card import read_card
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, load_demos
+from topawr.hardware.recorder import Recorder
+from topawr.policies.card import describe, read_card
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.sim.raster import Rasteriser
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 from topawr.trials import rollouts
+from topawr.trials.judge import Opinion
+from topawr.trials.robots import registry
+from topawr.trials.robots.robot import Robot
 from topawr.trials.robots.simulator import SimStation
+from topawr.trials.station import Station, Tick
+from topawr.trials.trials import Ruling
 from topawr.trials.vlm_judge import fit_threshold
 
 
@@ -32,7 +40,7 @@ def test_rollouts_are_relabelled_and_train_with_the_demonstrations(dataset, stat
         topawr.relabel(folder, model=qwen)
     both = {"repo_id": dataset, "extra": [recorded]}
     run = topawr.train("awr_sim_pick_cube", steps=2, allow_clock=True, dataset=both).output_dir
-    assert [len(each["episodes"]) for each in json.loads((run / "data.json").read_text())["datasets"]] == [6, 2]
+    assert [len(used["episodes"]) for used in json.loads((run / "data.json").read_text())["datasets"]] == [6, 2]
     assert evaluate(None).policies[0].policy == str(run)
 
 
@@ -45,7 +53,9 @@ def test_each_trial_starts_from_the_median_first_pose_and_policies_share_positio
         stock = LeRobotDataset("a/b", root=root, video_backend="pyav")
         firsts[name] = [stock[episode["dataset_from_index"]] for episode in stock.meta.episodes]
     median = np.median([frame["observation.state"] for frame in firsts["demos"]], axis=0)
-    np.testing.assert_allclose([frame["observation.state"] for frame in firsts["trials"]], [median] * 4, atol=1e-3)
+    start = read_card(checkpoint_folder(state_policy)).start_pose
+    np.testing.assert_allclose(start, median, atol=3)
+    np.testing.assert_allclose([frame["observation.state"] for frame in firsts["trials"]], [start] * 4, atol=1e-3)
     cubes = [frame["observation.environment_state"].tolist() for frame in firsts["trials"]]
     assert cubes[0] == cubes[1] != cubes[2] == cubes[3]
 
@@ -66,8 +76,61 @@ def test_a_stock_checkpoint_gets_its_card_from_its_dataset(camera_policy, tmp_pa
     folder = shutil.copytree(
         checkpoint_folder(camera_policy), tmp_path / "stock", ignore=shutil.ignore_patterns("topawr*")
     )
+    settings = json.loads((folder / "train_config.json").read_text())
+    settings["dataset"]["episodes"] = [1, 2, 4]
+    (folder / "train_config.json").write_text(json.dumps(settings))
     assert evaluate(folder, 1).policies[0].trials == 1
-    assert read_card(folder) == replace(read_card(checkpoint_folder(camera_policy)), rubric=[], labels=None)
+    card = read_card(folder)
+    dataset = open_dataset(card.root)
+    demos, _ = load_demos(dataset, [dataset.episodes[index] for index in (1, 2, 4)], [STATE, ACTION])
+    assert (card, list(card.views)) == (describe(dataset, demos), dataset.cameras)
+
+
+def test_the_time_limit_is_the_policys_and_a_model_sees_a_success_to_its_end(state_policy, monkeypatch):
+    judge = SimpleNamespace(cameras=(), watch=lambda tick, seen: None, opinion=lambda ended_early: Opinion(True, True))
+    monkeypatch.setattr("topawr.commands.evaluate.load_judge", lambda *_: judge)
+    options = {"scripted_operator": True, "time_limit": 20}
+    (early,), (full,) = (
+        rig.trials(evaluate(state_policy, 1, judge=name, **options).output_dir) for name in ("scene+fitted", "fitted")
+    )
+    assert (early["outcome"], early["interventions"] > 0) == ("success", True)
+    assert early["ticks"] - early["intervention_ticks"] < 20 * rig.FPS == full["ticks"] - full["intervention_ticks"]
+
+
+class Turntable(Robot, Station):
+    """The least that a new robot has to say. Its trials succeed at even positions."""
+
+    training_data, robot_type = "a turntable", "turntable"
+
+    def suits(self, entrant):
+        return True
+
+    def admit(self, entrants):
+        return entrants
+
+    def station(self, lineup):
+        return self
+
+    def prepare(self, position):
+        self.position = position
+
+    def observe(self):
+        return dict.fromkeys([STATE, ENVIRONMENT], np.zeros(6, np.float32))
+
+    def act(self, goal):
+        return Tick(goal)
+
+    def over(self):
+        return False
+
+    def judge(self):
+        return Ruling(self.position % 2 == 0)
+
+
+def test_a_new_robot_is_a_class_and_its_line_in_the_registry(state_policy, monkeypatch):
+    monkeypatch.setitem(registry._KINDS, "turntable", f"{__name__}:Turntable")
+    result = topawr.evaluate("turntable", 3, state_policy, time_limit=0.5, record=False)
+    assert (result.robot, result.policies[0].successes, result.policies[0].ticks) == ("turntable", 2, 30)
 
 
 def test_the_vlm_judges_alone_or_beside_another_judge(dataset, qwen, monkeypatch):
@@ -106,15 +169,15 @@ def test_a_full_disk_stops_the_recording_and_not_the_trials(state_policy, monkey
     def full(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(LeRobotDataset, "save_episode", full)
+    monkeypatch.setattr(Recorder, "save", full)
     result = evaluate(state_policy, 3, record=True)
     assert (result.policies[0].trials, result.rollouts) == (3, None)
     assert "Recording has stopped" in capsys.readouterr().err
 
 
 def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path):
-    unstuck, add_frame = threading.Event(), LeRobotDataset.add_frame
-    monkeypatch.setattr(LeRobotDataset, "add_frame", lambda *given: unstuck.wait() and add_frame(*given))
+    unstuck, add_frame = threading.Event(), Recorder.add
+    monkeypatch.setattr(Recorder, "add", lambda *given: unstuck.wait() and add_frame(*given))
     monkeypatch.setattr(rollouts, "_BACKLOG_BYTES", 100_000)
     recorder = rollouts.Rollouts(tmp_path / "rollouts", read_card(checkpoint_folder(state_policy)), "so_follower", {})
     seen = {"observation.state": START_POSE.astype(np.float32), "observation.images.a": np.zeros((64, 64, 3), np.uint8)}

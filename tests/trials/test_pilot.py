@@ -100,7 +100,7 @@ class Slow:
         self.pilot = Pilot(planner, "pick", period=1 / 30)
         self.pilot._worker = self
 
-    def monotonic(self):
+    def perf_counter(self):
         return self.tick / 30
 
     def submit(self, work, *arguments):

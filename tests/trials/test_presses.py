@@ -24,7 +24,7 @@ HELD = [0, *np.arange(0.5, 2, 1 / 30)]
 )
 def test_a_bouncing_or_held_pedal_is_pressed_once(times, tick, count, monkeypatch):
     now = [-tick]
-    monkeypatch.setattr(presses, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(presses, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     pedal = presses.Presses()
     for moment in np.arange(0, 5, tick):
         before, now[0] = now[0], moment

@@ -17,7 +17,7 @@ from tests.hardware.test_two_arms import trained  # noqa: F401
 from tests.person import Person
 from topawr.data.dataset import open_dataset
 from topawr.data.outcomes import known_outcomes
-from topawr.data.so_arm import GRIPPER, KEYS
+from topawr.data.so_arm import GRIPPER, KEYS, ROLL
 from topawr.hardware import guard
 from topawr.policies import planner
 from topawr.sim import servos
@@ -36,7 +36,7 @@ RIGHT, LEFT = (START_POSE + np.array([pan, 0, 0, 0, 0, 0]) for pan in (70, -25))
 def arm(tmp_path, patient):
     with VirtualArm(TASKS["pick_cube"], tmp_path / "arm", with_leader=True) as virtual:
         rig.brisk(virtual)
-        virtual.camera_fps = 2
+        virtual.camera_fps = 10
         yield virtual
 
 
@@ -166,10 +166,65 @@ def test_without_gears_it_is_let_go_and_the_follower_does_not_go_to_it(arm, pers
     rig.assert_within_limits(arm)
 
 
-def test_the_blend_ends_with_the_leader_and_survives_an_encoder_that_passes_its_zero():
-    blend = Blend(np.array([30.0, 170.0]), np.array([0.0, 170.0]))
-    goals = [blend(np.array(pose, float)).tolist() for pose in ([0, 178], [20, -179], [0, 178], [-30, 170])]
-    assert goals == [[30, 178], [40, 178], [10, 178], [-30, 170]]
+def test_the_blend_ends_with_the_leader():
+    blend = Blend(np.array([30.0]), np.array([0.0]))
+    assert [blend(np.array([pose], float))[0] for pose in (0, 20, 0, -30)] == [30, 40, 10, -30]
+
+
+def torque_limits(leader):
+    return [servo.word(servos.TORQUE_LIMIT) for servo in leader.bus.servos]
+
+
+def test_no_motor_in_a_persons_hand_has_full_torque_and_a_finger_frees_the_trigger(arm, person, run, monkeypatch):
+    monkeypatch.setattr(Steady, "goal", np.append(RIGHT[:GRIPPER], 70))
+    arm.leader.bus.servos[0].set_word(servos.TORQUE_LIMIT, 200)  # the user's own
+    strongest = np.zeros(6)
+
+    def trial():
+        yield from person.sees("quit", then="\n")
+        yield from person.waits(1)
+        assert arm.leader.pose[GRIPPER] == pytest.approx(70, abs=0.3)
+        arm.leader.hand = RIGHT
+        yield from person.waits(1.2)
+        assert rig.torque(arm.leader) == [*[True] * 5, False]
+        person.press("f")
+        yield from person.waits(100)
+
+    def script(person):
+        for _ in trial():
+            strongest[:] = np.maximum(strongest, np.multiply(torque_limits(arm.leader), rig.torque(arm.leader)))
+            yield
+
+    run(script)
+    assert strongest.tolist() == [200, 500, 400, 300, 200, 75]
+    assert torque_limits(arm.leader) == [200, *[1000] * 5]
+    assert_both_parked(arm)
+
+
+def test_a_wrist_that_is_led_past_180_degrees_turns_neither_arm_round(arm, person, run, monkeypatch):
+    def turned(degrees):
+        return START_POSE + degrees * np.eye(6)[ROLL]
+
+    def script(person):
+        yield from person.sees("quit", then="\n")
+        yield from person.waits(1.5)
+        person.press(" ")
+        sent = len(rig.goals(arm, ROLL))
+        for degrees in (200, 260, 200, 260, 150, 200):
+            arm.leader.hand = turned(degrees)
+            yield from person.waits(0.4)
+        assert arm.leader.bus.servos[ROLL].word(servos.POSITION) < 300  # its encoder has passed its end
+        assert rig.goals(arm, ROLL)[sent:].min() == pytest.approx(150, abs=0.3)
+        arm.leader.hand = None
+        person.press(" ")
+        yield from person.waits(1.5)
+        assert rig.torque(arm.leader) == [joint != ROLL for joint in range(6)]
+        person.press("f")
+
+    monkeypatch.setattr(Steady, "goal", turned(150))
+    assert run(script).exit_status == 0
+    assert arm.leader.pose[ROLL] == pytest.approx(200, abs=0.2)
+    assert ("turned past 180°" in person.screen, "does not follow" in person.screen) == (True, False)
 
 
 def alarm(bits, servo=2):
@@ -207,8 +262,14 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("moment", ["take-over", "hand-back"])
-@pytest.mark.parametrize("fault", FAULTS)
+# One of each way to stop, for each arm.
+AT_HAND_BACK = ("ctrl-c", "not a number", "overloaded follower", "hot leader", "leader unplugged", "leader held fast")
+
+
+@pytest.mark.parametrize(
+    ("fault", "moment"),
+    [*((fault, "take-over") for fault in FAULTS), *((fault, "hand-back") for fault in AT_HAND_BACK)],
+)
 def test_a_fault_at_the_moment_of_hand_over(fault, moment, arm, person, run, monkeypatch):
     strike, response, words = FAULTS[fault]
     monkeypatch.setattr(Steady, "goal", RIGHT)
@@ -270,8 +331,9 @@ def test_a_held_pair_is_taken_up_by_the_next_run_without_a_drop_and_released_tog
         return steps
 
     run(script("q"))
+    assert max(torque_limits(arm.leader)) == 500
     run(script("\n"))
-    assert logged("outcome") == ["repeat", "repeat"]
+    assert (logged("outcome"), torque_limits(arm.leader)) == (["repeat", "repeat"], [1000] * 6)
     assert not any(rig.torque(arm) + rig.torque(arm.leader))
 
 
@@ -284,19 +346,19 @@ def test_two_arms_are_each_led_by_their_own_leader(arm, two_arm_policy, monkeypa
         arm.leader.hand, other.leader.hand = LEFT, RIGHT
         person.press(" ")
         yield from person.waits(1.5)
-        assert [rig.goals(each, PAN)[-1] for each in (arm, other)] == pytest.approx([LEFT[PAN], RIGHT[PAN]], abs=0.3)
+        assert [rig.goals(side, PAN)[-1] for side in (arm, other)] == pytest.approx([LEFT[PAN], RIGHT[PAN]], abs=0.3)
         other.leader.port.unplug()
         yield from person.sees("The right leader arm does not answer")
         yield from person.sees("leave it holding", then="q")
 
     with VirtualArm(TASKS["pick_cube"], tmp_path / "other", with_leader=True) as other:
-        other.camera_fps = 2
+        other.camera_fps = 10
         ports = {"port": f"{arm.link},{other.link}", "teleop_port": f"{arm.leader.link},{other.leader.link}"}
         run = partial(topawr.evaluate, "bi_so_follower", 1, two_arm_policy, yes=True, record=False, **ports)
         assert Person([arm, other], monkeypatch, capsys).during(run, script).policies[0].helped_trials == 1
-        for each in (arm, other):
-            rig.assert_holding(each)
-            rig.assert_within_limits(each)
+        for side in (arm, other):
+            rig.assert_holding(side)
+            rig.assert_within_limits(side)
 
 
 def test_a_real_port_needs_a_leaders_calibration_from_lerobot(arm, camera_policy, tmp_path, monkeypatch):

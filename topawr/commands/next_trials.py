@@ -11,7 +11,7 @@ from topawr.policies.entrants import Entrant
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.trials.robots.robot import RobotOptions
-from topawr.trials.robots.units import require_so_arm
+from topawr.trials.robots.units import require_so_arm, wrist_warning
 
 # People's demonstrations of Push-T cover about this much of its target, and never reach its own mark.
 _PUSHT = ["eval", "--robot", "env:pusht", "--trials", "100", "--success-reward", "0.895"]
@@ -21,6 +21,8 @@ def trial_command(dataset: Dataset, demo: Demo, card: Card) -> list[str] | None:
     """The words after `topawr` that will take its --policy. None, with a warning, if no station will run it."""
     cameras = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
     vectors = {key: column.shape[1] for key, column in demo.columns.items() if key != ACTION}
+    if wrist := wrist_warning(card):
+        warn(" ".join(wrist))
     try:
         return _command(dataset, Entrant("The policy", Path(), card, cameras, vectors, demo.columns[ACTION].shape[1]))
     except TopawrError as error:

@@ -13,7 +13,7 @@ from topawr.support.errors import TopawrError
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 # As LeRobot names them in datasets, observations and actions.
 KEYS = tuple(f"{joint}.pos" for joint in JOINTS)
-GRIPPER = 5
+ROLL, GRIPPER = 4, 5
 STEPS_PER_DEGREE = 4095 / 360
 
 # The five body joints are in degrees, or from -100 to 100 over their calibrated range.
@@ -21,6 +21,8 @@ STEPS_PER_DEGREE = 4095 / 360
 type Units = Literal["degrees", "range", "radians"]
 LEROBOT_UNITS: tuple[Units, ...] = ("degrees", "range")
 UNITS: tuple[Units, ...] = (*LEROBOT_UNITS, "radians")
+# LeRobot calibrates the wrist's roll as a full turn. Its value passes from this to minus this.
+HALF_TURNS: dict[Units, float] = {"degrees": 180.0, "range": 100.0, "radians": np.pi}
 # No joint turns further than this many radians from its zero, or faster than that many a second.
 _MOST_RADIANS, _MOST_RADIANS_A_SECOND = 2 * np.pi, 15.0
 
@@ -124,9 +126,14 @@ def places(names: Sequence[str], wanted: Sequence[str] = KEYS) -> NDArray[np.int
     return np.array([names.index(name) for name in wanted], np.intp)
 
 
+def as_keys(names: Sequence[str]) -> list[str]:
+    """Spelt as LeRobot does: "Shoulder pan" and "shoulder_pan" are both "shoulder_pan.pos"."""
+    return [f"{'_'.join(str(name).lower().removesuffix('.pos').replace('-', ' ').split())}.pos" for name in names]
+
+
 def stated_keys(stated: Sequence[str]) -> list[str]:
     """The joints as a user listed them, by LeRobot's names."""
-    keys = [f"{'_'.join(str(name).lower().removesuffix('.pos').replace('-', ' ').split())}.pos" for name in stated]
+    keys = as_keys(stated)
     joints = TWO_ARMS if any(key.startswith(TWO_ARMS.sides) for key in keys) else joints_for(len(keys))
     if places(keys, joints.keys) is None:
         raise TopawrError(
@@ -136,9 +143,12 @@ def stated_keys(stated: Sequence[str]) -> list[str]:
     return keys
 
 
-def has_old_zero(names: Sequence[str]) -> bool:
-    """Recordings from before mid-2025 measure from another zero. They name the joints main_*, or without `.pos`."""
-    return any(name.startswith("main_") for name in names) or set(names) == set(TWO_ARMS.names)
+def has_old_zero(names: Sequence[str], are_stated: bool = False) -> bool:
+    """Recordings from before mid-2025 measure from another zero.
+
+    They name one arm's joints main_*, and two arms' without `.pos`. So do other programs, which only the user can tell.
+    """
+    return any(name.startswith("main_") for name in names) or (set(names) == set(TWO_ARMS.names) and not are_stated)
 
 
 def evident_units(states: NDArray) -> Units | None:

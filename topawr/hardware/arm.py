@@ -20,7 +20,10 @@ SAME_PLACE = 3.0
 
 
 class GuardedArm(Driven):
-    def __init__(self, port: str, calibration: Calibration, limits: Limits, speeds: Pose, fps: float) -> None:
+    def __init__(
+        self, port: str, calibration: Calibration, limits: Limits, speeds: Pose, floor: float, fps: float
+    ) -> None:
+        """`speeds` are each joint's limit, and `floor` is the least height of the hand."""
         # LeRobot would cut the torque on any disconnect, even when the object is collected.
         config = SO100FollowerConfig(
             port=port, use_degrees=True, disable_torque_on_disconnect=False, num_read_retries=0
@@ -29,6 +32,7 @@ class GuardedArm(Driven):
         super().__init__(self._robot.bus, calibration)
         self._limits = limits
         self.speeds = speeds
+        self._floor = floor
         self._fps = fps
         self._sent_at = self._alarms_at = self._temperatures_at = 0.0
         self._guard: Guard | None = None
@@ -52,7 +56,7 @@ class GuardedArm(Driven):
             goal = self._read("Goal_Position")
             start = np.where(holding & (np.abs(goal - pose) < 2 * SAME_PLACE), goal, pose)
             require_near_range(self._scale, self._scale.to_steps(pose))  # it may have been moved since the check
-            self._guard = Guard(*self._scale.ends, self.speeds, self._limits, start)
+            self._guard = Guard(self._low, self._high, self.speeds, self._limits, start, self._floor)
             self._was_holding = bool(holding.any())
 
     def take_hold(self) -> None:
@@ -64,11 +68,11 @@ class GuardedArm(Driven):
                 self._bus.enable_torque(num_retry=RETRIES)
             else:
                 retried(self._robot.configure)
-        self._sent_at = time.monotonic()
+        self._sent_at = time.perf_counter()
 
     def sense(self) -> Pose:
         """The present pose. Raises `Stop` for a lost servo, an alarm, heat or a lasting tracking error."""
-        now = time.monotonic()
+        now = time.perf_counter()
         with self._talking():
             observation = retried(self._robot.get_observation)
             pose = np.array([observation[key] for key in KEYS])
@@ -96,7 +100,7 @@ class GuardedArm(Driven):
 
     def command(self, goal: Pose) -> bool:
         """Send as much of `goal` as the limits allow. Returns whether it was clamped."""
-        now = time.monotonic()
+        now = time.perf_counter()
         clamped = self.guard.limit(goal, min(now - self._sent_at, 1 / self._fps))
         self._sent_at = now
         with self._talking():
@@ -112,6 +116,14 @@ class GuardedArm(Driven):
                 if abs(position - goal[index]) > SAME_PLACE:  # less is only sag
                     goal[index] = position
         return goal
+
+    def release(self) -> bool:
+        """Switch the torque off. Returns whether every servo confirmed it."""
+        try:
+            self._bus.disable_torque(num_retry=RETRIES)
+        except (OSError, RuntimeError):
+            return False
+        return True
 
     @contextmanager
     def _talking(self) -> Iterator[None]:

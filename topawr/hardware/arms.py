@@ -31,13 +31,13 @@ class Arms:
         self._path = np.empty((0, len(joints)))
 
     @classmethod
-    def of(cls, checkup: Checkup, speeds: Pose, fps: float) -> "Arms":
-        """`speeds` are each joint's limit."""
+    def of(cls, checkup: Checkup, speeds: Pose, floors: Sequence[float], fps: float) -> "Arms":
+        """`speeds` are each joint's limit, and `floors` the least height of each hand."""
         rig, arms = checkup.rig, []
-        for found, its_speeds in zip(checkup.followers, rig.joints.split(speeds), strict=True):
+        for found, its_speeds, floor in zip(checkup.followers, rig.joints.split(speeds), floors, strict=True):
             if not found.port or not found.calibration:
                 raise ValueError("the checkup did not pass")
-            arms.append(GuardedArm(found.port, found.calibration, rig.limits, its_speeds, fps))
+            arms.append(GuardedArm(found.port, found.calibration, rig.limits, its_speeds, floor, fps))
         return cls(rig.joints, arms, rig.limits, fps)
 
     @property
@@ -97,10 +97,12 @@ class Arms:
         points = np.vstack([self.goal, *waypoints])
         speeds = np.minimum(self.speeds, self._limits.slow_speed)
         arrivals = np.cumsum([0, *(np.abs(np.diff(points, axis=0)) / speeds).max(axis=1)])
-        ticker = Ticker(self._fps)
+        ends, ticker = np.split(points[[0, -1]], len(self._arms), axis=1), Ticker(self._fps)
         for moment in np.arange(0, arrivals[-1] + _SETTLE_S, ticker.period):
             each_tick()
-            self.command(np.array([np.interp(moment, arrivals, joint) for joint in points.T]))
+            pose = np.array([np.interp(moment, arrivals, joint) for joint in points.T])
+            parts = zip(self._arms.values(), self.joints.split(pose), ends, strict=True)
+            self.command(np.concatenate([arm.guard.clear_of_floor(part, its_ends) for arm, part, its_ends in parts]))
             ticker.wait()
 
     def home(self, start: Pose, each_tick: Callable[[], object]) -> None:
@@ -121,6 +123,8 @@ class Arms:
                 if stop.response == "hold":  # heat or a low voltage is why it is parking
                     raise
 
+        for arm, part in zip(self._arms.values(), self.joints.split(self._with_grip(rest)), strict=True):
+            arm.guard.lower_floor_to(part)
         self.move([*self._with_grip(self._path[::-1]), self._with_grip(rest)], watch)
         short = np.where(self.joints.is_gripper, 0, np.abs(np.concatenate(self._each(GuardedArm.position)) - rest))
         if short.max() > _AT_REST:

@@ -12,6 +12,8 @@ from topawr.hardware.calibration import Calibration
 
 RETRIES = 2
 _LATE_REPLY_S = 0.05
+# Degrees. A servo that overshoots the end of its encoder reads the other end, and turns all the way round.
+_FURTHEST = 178.0
 
 
 class Driven:
@@ -21,14 +23,7 @@ class Driven:
         bus.calibration = {joint: MotorCalibration(**entry) for joint, entry in calibration.joints.items()}
         self._bus = bus
         self._scale = calibration.scale()
-
-    def release(self) -> bool:
-        """Switch the torque off. Returns whether every servo confirmed it."""
-        try:
-            self._bus.disable_torque(num_retry=RETRIES)
-        except (OSError, RuntimeError):
-            return False
-        return True
+        self._low, self._high = np.clip(self._scale.ends, -_FURTHEST, _FURTHEST)
 
     def close(self) -> None:
         """Leaves the torque as it is."""

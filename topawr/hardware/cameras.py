@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import cv2
 import draccus
 import numpy as np
 from lerobot.cameras import Camera, CameraConfig, make_cameras_from_configs, opencv, realsense, zmq
@@ -13,9 +14,14 @@ from numpy.typing import NDArray
 from topawr.data.choose import short_name
 from topawr.hardware.faults import Stop
 from topawr.hardware.profile import Rig
-from topawr.support.console import note
 from topawr.support.errors import TopawrError, first_line, unknown_choice
 
+# Height and width.
+type Size = tuple[int, int]
+# LeRobot's, with the camera's `type`.
+type Settings = Mapping[str, Any]
+
+_ADDRESS = ("index_or_path", "serial_number_or_name", "server_address", "port", "camera_name")
 _CONFIGS: dict[str, type[CameraConfig]] = {
     "opencv": opencv.OpenCVCameraConfig,
     "intelrealsense": realsense.RealSenseCameraConfig,
@@ -44,23 +50,16 @@ class _NetworkCamera(zmq.ZMQCamera):
         super()._cleanup()
 
 
-def camera_settings(
-    rig: Rig, key: str, size: tuple[int, int] | None, mapping: Mapping[str, str], number: int
-) -> dict[str, Any]:
-    """For the policy's `number`th camera. `mapping` sends it to the rig's, an OpenCV index, or a device."""
-    name = short_name(key)
-    source = mapping.get(name, name)
-    if source in rig.cameras:
-        listed = rig.cameras[source]
+def camera_settings(rig: Rig, name: str, source: str | None, size: Size | None) -> Settings:
+    """`source` is one of the rig's cameras, an OpenCV index or a device. Default: the rig's camera of this name."""
+    if (source or name) in rig.cameras:
+        listed = rig.cameras[source or name]
         settings = dict(listed) if isinstance(listed, Mapping) else {"index_or_path": listed}
-    elif name in mapping and (source.isdecimal() or "/" in source):
+    elif source and (source.isdecimal() or "/" in source):
         settings = {"index_or_path": source}
-    elif not rig.cameras and name not in mapping:
-        note(f"The rig lists no cameras, so '{name}' is OpenCV's {number}. To change it: --camera {name}=N")
-        settings = {"index_or_path": number}
     else:
         raise TopawrError(
-            f"The policy or its judge needs the camera '{name}', and the rig has no '{source}'.",
+            f"The policy or its judge needs the camera '{name}', and the rig has no '{source or name}'.",
             f"Add --camera {name}=SOURCE: an OpenCV index, or one of {list(rig.cameras)}.",
         )
     if str(settings.get("index_or_path")).isdecimal():  # as text, LeRobot would take it for a file's name
@@ -68,25 +67,43 @@ def camera_settings(
     return {"type": "opencv"} | ({"height": size[0], "width": size[1]} if size else {}) | settings
 
 
+def device_of(settings: Settings) -> list[object]:
+    """Is the same for two settings of one camera."""
+    return [settings.get(key) for key in _ADDRESS]
+
+
+def snapshot(name: str, settings: Settings) -> NDArray[np.uint8]:
+    """One picture of a camera that may not be there."""
+    before = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    try:
+        with opened(name, settings, None) as camera:
+            return picture(name, camera)
+    finally:
+        cv2.utils.logging.setLogLevel(before)
+
+
+def picture(key: str, camera: Camera) -> NDArray[np.uint8]:
+    """As `read`, for the checks before anything moves."""
+    try:
+        return read(key, camera)
+    except Stop as stop:
+        raise TopawrError(stop.cause, stop.remedy) from stop
+
+
 @contextmanager
-def opened(
-    key: str, settings: Mapping[str, Any], size: tuple[int, int] | None, fps: float | None = None
-) -> Iterator[Camera]:
+def opened(key: str, settings: Settings, size: Size | None, fps: float | None = None) -> Iterator[Camera]:
     """A connected camera whose picture has the wanted size and is not black. It is asked for `fps`."""
     name = short_name(key)
     camera = _connected(name, settings, fps)
     try:
-        try:
-            picture = read(key, camera)
-        except Stop as stop:
-            raise TopawrError(stop.cause, stop.remedy) from stop
-        if size and picture.shape[:2] != size:
+        first = picture(key, camera)
+        if size and first.shape[:2] != size:
             raise TopawrError(
-                f"The camera '{name}' gives {picture.shape[1]}×{picture.shape[0]}, "
+                f"The camera '{name}' gives {first.shape[1]}×{first.shape[0]}, "
                 f"but the policy was trained on {size[1]}×{size[0]}.",
                 "Set that width and height in the rig profile, or map another camera with --camera.",
             )
-        if np.quantile(picture, 0.99) < _BLACK:
+        if np.quantile(first, 0.99) < _BLACK:
             raise TopawrError(f"The camera '{name}' shows only black.", "Uncover its lens, or switch on a light.")
         yield camera
     finally:
@@ -99,15 +116,15 @@ def frame_rate(camera: Camera) -> float:
     with suppress(OSError, RuntimeError):  # it has stopped
         camera.async_read(timeout_ms=1000 * _TIMING_S)  # the one that was waiting
         camera.async_read(timeout_ms=1000 * _TIMING_S)
-        started, frames = time.monotonic(), 0
-        while frames < _TIMED_FRAMES and time.monotonic() - started < _TIMING_S:
+        started, frames = time.perf_counter(), 0
+        while frames < _TIMED_FRAMES and time.perf_counter() - started < _TIMING_S:
             camera.async_read(timeout_ms=1000 * _TIMING_S)
             frames += 1
-        return frames / max(time.monotonic() - started, 1e-3)
+        return frames / max(time.perf_counter() - started, 1e-3)
     return 0.0
 
 
-def faster(name: str, settings: Mapping[str, Any], fps: float) -> str:
+def faster(name: str, settings: Settings, fps: float) -> str:
     """The remedy for a slow camera."""
     light = "Give it more light, since cameras slow down in the dark, and a USB port of its own."
     if settings["type"] != "opencv" or settings.get("fourcc") == "MJPG":
@@ -120,7 +137,7 @@ def faster(name: str, settings: Mapping[str, Any], fps: float) -> str:
     )
 
 
-def _connected(name: str, settings: Mapping[str, Any], fps: float | None) -> Camera:
+def _connected(name: str, settings: Settings, fps: float | None) -> Camera:
     """LeRobot refuses a camera that lacks the exact rate. A faster one serves as well, so others are tried."""
     options = dict(settings)
     kind = options.pop("type")

@@ -1,6 +1,6 @@
 """Everything that is checked before an arm moves. The bus is only read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,19 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topawr.data.choose import short_name
 from topawr.data.so_arm import Pose, on_side
 from topawr.hardware.calibration import Calibration
 from topawr.hardware.follower import Follower
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo
-from topawr.support.errors import TopawrError, unknown_choice
+from topawr.support.errors import TopawrError
 
 if TYPE_CHECKING:
     from lerobot.cameras import Camera
-
-# Shares of the needed rate: below the first a camera draws a warning, and below the second it is refused.
-_GOOD_RATE, _LEAST_RATE = 0.8, 0.45
 
 
 @dataclass(frozen=True)
@@ -79,43 +75,6 @@ class Checkup:
             for subject, step in steps.items():
                 if not self.attempt(subject, step, side):
                     break
-
-    def check_cameras(
-        self, wanted: Mapping[str, tuple[int, int] | None], mapping: Mapping[str, str], fps: float | None
-    ) -> None:
-        """`fps` is the policy's rate, if there is a policy."""
-        if not wanted:
-            self.findings.append(Check("camera", True, "none was checked; --policy or the rig profile names them"))
-            return
-        from topawr.hardware import cameras  # LeRobot takes seconds to import
-
-        settings = {}
-
-        def camera(number: int, key: str) -> str:
-            settings[key] = cameras.camera_settings(self.rig, key, wanted[key], mapping, number)
-            self.cameras[key] = self.resources.enter_context(cameras.opened(key, settings[key], wanted[key], fps))
-            return f"{key}, {self.cameras[key].width}×{self.cameras[key].height}"
-
-        def rate(key: str) -> str:
-            name, needed, measured = short_name(key), fps or float(settings[key].get("fps") or 0), 0.0
-            for _ in range(3):  # this computer may have been busy for a moment
-                measured = (
-                    measured if measured > _GOOD_RATE * needed else max(measured, cameras.frame_rate(self.cameras[key]))
-                )
-            slow = f"The camera '{name}' gives {measured:.0f} pictures a second, and {needed:g} are needed."
-            if measured < _LEAST_RATE * needed:
-                raise TopawrError(slow, cameras.faster(name, settings[key], needed))
-            if measured < _GOOD_RATE * needed:
-                self.caution("camera rate", slow, cameras.faster(name, settings[key], needed))
-            return f"{key}, {measured:.0f} pictures a second"
-
-        names = [short_name(key) for key in wanted]
-        for name in mapping.keys() - names:
-            raise unknown_choice("camera of the policy", name, names)
-        for number, key in enumerate(wanted):
-            self.attempt("camera", partial(camera, number, key))
-        for key in self.cameras:  # only now: cameras that share a USB bus slow each other
-            self.attempt("camera rate", partial(rate, key))
 
     def caution(self, subject: str, message: str, remedy: str) -> None:
         """Record what the user should know, but need not mend."""

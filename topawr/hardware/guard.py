@@ -7,6 +7,7 @@ import numpy as np
 
 from topawr.data.so_arm import GRIPPER, JOINTS, Pose
 from topawr.hardware.faults import Stop, require_numbers
+from topawr.hardware.table import RAISING, above, hand_height
 from topawr.support.errors import TopawrError
 
 # Bits of an STS3215's alarm register.
@@ -18,6 +19,10 @@ ALARMS = {
     OVERCURRENT: "overcurrent",
     OVERLOAD: "overload",
 }
+# Metres. A goal that is this far under the floor is no longer a policy's small error.
+_DEEP = 0.02
+# Homing and parking pass this many metres over the floor, and climb to that by this many for each degree.
+_CLEARANCE, _CLIMB = 0.02, 0.001
 # How far past its position an overloaded gripper may still be told to close, in percent.
 _EASED_GRIP = 1.5
 # About one temperature reading in 120 is far too high, with a valid checksum. So heat, and the alarms that a servo
@@ -42,6 +47,10 @@ class Limits:
     max_temperature: float = 62.0
     # Before the arm moves, a policy may ask for this many degrees outside the range of its demonstrations.
     rehearsal_margin: float = 10.0
+    # The hand may go this many centimetres lower than it did in the demonstrations.
+    table_margin: float = 0.3
+    # Percent of its full torque, for the shoulder of a leader that follows. Its other joints get less.
+    leader_torque: float = 50.0
 
     def __post_init__(self) -> None:
         for key, value in vars(self).items():
@@ -53,9 +62,11 @@ class Limits:
 
 
 class Guard:
-    """Keeps every goal within the range and the speed limit, and watches how the servos follow."""
+    """Keeps every goal within the range and the speed limit and above the table, and watches how the servos follow."""
 
-    def __init__(self, low: Pose, high: Pose, speeds: Pose, limits: Limits, goal: Pose) -> None:
+    def __init__(self, low: Pose, high: Pose, speeds: Pose, limits: Limits, goal: Pose, floor: float = -np.inf) -> None:
+        """`floor` is the least height of the hand, in metres."""
+        self._floor = floor
         self._low, self._high = low, high
         self.speeds = speeds
         self._limits = limits
@@ -75,9 +86,22 @@ class Guard:
             self.forget_grip()
         eased[GRIPPER] = max(wanted[GRIPPER], self._grip_floor)
         reach = self.speeds * seconds
-        self.goal = eased.clip(self._low, self._high).clip(self.goal - reach, self.goal + reach)
+        low, high = np.maximum(self._low, self.goal - reach), np.minimum(self._high, self.goal + reach)
+        self.goal = self._step(eased, low, high)
         # A leader arm's recorded goals stray a little outside the follower's range; that is no news.
         return bool(np.abs(self.goal - eased).max() > 0.5)
+
+    def clear_of_floor(self, pose: Pose, ends: Pose) -> Pose:
+        """A point of the path between two poses, raised so that the hand does not drag over the table."""
+        near_ends = hand_height(ends) + _CLIMB * np.abs(ends - pose)[:, RAISING].max(axis=1)
+        # The wrist must not help: it would turn one way before the hand points straight down, and the other way after.
+        low, high = np.where(np.array(JOINTS) == "wrist_flex", pose, [self._low, self._high])
+        raised = above(min(self._floor + _CLEARANCE, *near_ends), pose, low, high)
+        return pose if raised is None else raised
+
+    def lower_floor_to(self, pose: Pose) -> None:
+        """For the rest pose, in which the hand may lie lower than in any demonstration."""
+        self._floor = min(self._floor, float(hand_height(pose.clip(self._low, self._high))))
 
     def forget_grip(self) -> None:
         self._grip_floor = -np.inf
@@ -123,3 +147,17 @@ class Guard:
         joint, celsius = self.hottest(temperatures)
         if celsius >= self._limits.max_temperature:
             raise Stop(f"{joint} is at {celsius} °C.", "Let it cool.", "park")
+
+    def _step(self, wanted: Pose, low: Pose, high: Pose) -> Pose:
+        """Towards `wanted`, within these bounds and above the floor."""
+        step = wanted.clip(low, high)
+        height = hand_height(step)
+        if height >= self._floor:
+            return step
+        before = hand_height(self.goal)
+        floor = min(self._floor, float(before))  # a hand that is under it already, as at rest, may only rise
+        # It stops where it meets the floor. If it slid on, a fingertip could jam on the table.
+        if height < floor and hand_height(wanted.clip(self._low, self._high)) < floor - _DEEP:
+            step[RAISING] = (self.goal + (step - self.goal) * (before - floor) / (before - height))[RAISING]
+        raised = above(floor, step, low, high)
+        return self.goal if raised is None else raised

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,15 +16,28 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictBool
 
 from topawr.data.dataset import AREAS, SCENES, Dataset
-from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names
-from topawr.data.so_arm import UNITS, Joints, Units, evident_units, joints_for, may_be_radians, places, stated_keys
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
+from topawr.data.so_arm import (
+    JOINTS,
+    ROLL,
+    UNITS,
+    Joints,
+    Units,
+    as_keys,
+    evident_units,
+    joints_for,
+    may_be_radians,
+    places,
+    stated_keys,
+)
 from topawr.labels.file import label_path
+from topawr.policies.demonstrated import Demonstrated
 from topawr.policies.validation import Number, Positive, one_of, stored, validated
 from topawr.support.arrays import Spans
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import read_versioned, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_FILE = "topawr.json"
 
 # One number for each joint.
@@ -43,7 +55,7 @@ class Card:
     joint_names: list[str]
     # None until the values show them or the user states them.
     units: Units | None
-    # The demonstrations' median first state, and the top speed of each number of the action in units a second.
+    # The demonstrations' usual first state, and the top speed of each number of the action in units a second.
     start_pose: Vector
     top_speed: Vector
     # The median demonstration's length.
@@ -67,12 +79,21 @@ class Card:
     action_range: Annotated[list[Vector], Field(min_length=2, max_length=2)] | None = None
     # Where the objects start in a simulated policy's trials: as in its demonstrations.
     area: Annotated[str, one_of(AREAS)] = "usual"
+    # The states and the actions in which a hand was lowest. The card of format 1 lacks this and what follows.
+    lowest_poses: dict[str, list[Vector]] = field(default_factory=dict)
+    # The wrists that pass from +180° to −180°. Their `action_range` goes on beyond that.
+    wrapping: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        states = [self.first_frame.get(STATE, self.start_pose), self.start_pose]
-        actions = [self.first_frame.get(ACTION, self.top_speed), self.top_speed, *(self.action_range or ())]
-        if any(len(set(map(len, vectors))) > 1 for vectors in (states, actions)):
-            raise ValueError("start_pose, top_speed, first_frame and action_range do not fit each other")
+        states = [self.first_frame.get(STATE, self.start_pose), *self.lowest_poses.get(STATE, ())]
+        actions = [self.first_frame.get(ACTION, self.top_speed), *self.lowest_poses.get(ACTION, ())]
+        for vectors in ([self.start_pose, *states], [self.top_speed, *actions, *(self.action_range or ())]):
+            if len(set(map(len, vectors))) > 1:
+                raise ValueError("start_pose, top_speed, first_frame, action_range and lowest_poses differ in length")
+        if self.lowest_poses and not (self.lowest_poses.get(STATE) and self.lowest_poses.get(ACTION)):
+            raise ValueError("lowest_poses needs a state and an action")
+        if self.wrapping and not (self.action_range and set(self.wrapping) <= set(self.joints.names)):
+            raise ValueError("wrapping needs the names of joints, and action_range")
 
     @property
     def state_names(self) -> list[str]:
@@ -89,9 +110,9 @@ class Card:
         meaning = dict(zip(self.joint_names, stated, strict=False))
         wanted, found = self.joints.keys, []
         for names, size in ((self.state_names, len(self.start_pose)), (self.joint_names, len(self.top_speed))):
-            keys = names
+            keys = as_keys(names)
             # By the action's names if it shares them, or else in order.
-            if stated and places(names, wanted) is None:
+            if stated and places(keys, wanted) is None:
                 keys = stated if places(names, self.joint_names) is None else [meaning.get(n, n) for n in names]
             found.append(places(keys or stated, wanted) if size == len(wanted) else None)
         return found[0], found[1]
@@ -108,13 +129,14 @@ class Card:
         if keys and len(self.top_speed) != len(keys):
             cause = f"{self.repo_id} has {len(self.top_speed)} joints, not {joints_for(len(keys)).count}."
             raise TopawrError(cause, "List every joint of its action in `joints`, or leave that out.")
-        if keys and places(self.joint_names, keys) is not None:
-            if keys != self.joint_names:
+        if keys and places(as_keys(self.joint_names), keys) is not None:
+            if keys != as_keys(self.joint_names):
                 raise TopawrError(
                     f"`joints` contradicts the names in {self.repo_id} itself: {', '.join(self.joint_names)}.",
                     "Leave it out. If those names are wrong, correct them in a copy's meta/info.json.",
                 )
-            keys = keys if places(self.state_names, keys) is None else None  # or it says nothing new
+            is_news = keys != self.joint_names or places(self.state_names, keys) is None
+            keys = keys if is_news else None
         return replace(self, units=units or self.units, stated_joints=keys or self.stated_joints)
 
     def recorded_names(self) -> dict[str, list[str]]:
@@ -141,47 +163,67 @@ def describe(
     units: str | None = None,
     stated_joints: Sequence[str] | None = None,
     pieces: Sequence[Sequence[Spans]] | None = None,
+    cameras: Sequence[str] = (),
 ) -> Card:
-    """`pieces` has the frames of each demo that the policy learns from. None: all of them."""
-    demos = list(compress(demos, pieces)) if pieces else demos
-    actions = np.concatenate([demo.columns[ACTION] for demo in demos])
-    steps = np.concatenate([np.abs(np.diff(demo.columns[ACTION], axis=0)) for demo in demos])
+    """`pieces` has the frames of each demo that the policy learns from. None: all of them.
+
+    `cameras` are for demos that were loaded without their videos.
+    """
+    shown = Demonstrated.of(dataset, demos, pieces)
+    example, frame = shown.example
+    if cameras and (filmed := load_demos(dataset, [example.episode], [STATE, ACTION, *cameras])[0]):
+        example = filmed[0]
     card = Card(
-        task=Counter(demo.episode.task for demo in demos).most_common(1)[0][0],
+        task=Counter(shown.demos[place].episode.task for place in shown.whole).most_common(1)[0][0],
         rubric=list(rubric),
         fps=dataset.fps,
-        joint_names=[str(name) for name in feature_names(dataset, ACTION)],
+        joint_names=feature_names(dataset, ACTION),
         units=None,
-        start_pose=np.median([demo.columns[STATE][0] for demo in demos], axis=0).tolist(),
-        # Not the maximum: one dropped frame or encoder glitch would set it.
-        top_speed=(np.quantile(steps, 0.999, axis=0) * dataset.fps).tolist(),
-        seconds=float(np.median([demo.episode.length for demo in demos])) / dataset.fps,
+        seconds=shown.length / dataset.fps,
         simulated=dataset.simulated,
         repo_id=dataset.repo_id,
         root=str(dataset.root.resolve()),
-        views={camera: footage.read([0])[0] for camera, footage in demos[0].footage.items()},
+        views={camera: footage.read([frame])[0] for camera, footage in example.footage.items()},
         scene=dataset.scene,
         area=dataset.area,
         input_names=input_names(dataset),
-        first_frame={key: demos[0].columns[key][0].tolist() for key in (STATE, ACTION)},
-        action_range=[actions.min(axis=0).tolist(), actions.max(axis=0).tolist()],
+        first_frame={key: example.columns[key][frame].tolist() for key in (STATE, ACTION)},
+        **_motion(shown, dataset.fps),
     ).stating(units, stated_joints)
     if (order := card.joint_places()[0]) is None:
         return card
-    states = np.concatenate([demo.columns[STATE] for demo in demos])[:, order]
-    evident = "degrees" if dataset.simulated else evident_units(states)
+    evident = "degrees" if dataset.simulated else evident_units(np.concatenate(shown.series[STATE])[:, order])
     if units and evident and units != evident:
         raise TopawrError(
             f"{dataset.repo_id} cannot be in {'-100..100' if units == 'range' else units}: it is simulated, or has "
             "joint values beyond 100.",
             "State degrees, or leave the units out.",
         )
-    return card.stating(evident, None)
+    return with_arm_facts(card.stating(evident, None), shown)
+
+
+def with_arm_facts(card: Card, shown: Demonstrated) -> Card:
+    """Adds what can be told only once the numbers are known to be an SO arm's joints."""
+    state, action = card.joint_places()
+    if state is None or action is None:
+        return card
+    wrapping = []
+    for roll in range(ROLL, len(card.joints), len(JOINTS)):
+        if unwrapped := shown.unwrapped({STATE: int(state[roll]), ACTION: int(action[roll])}, card.units):
+            wrapping.append(card.joints.names[roll])
+            shown, card = unwrapped, replace(card, **_motion(unwrapped, card.fps))
+    lowest = {key: shown.lowest_poses(key, order, card.units) for key, order in ((STATE, state), (ACTION, action))}
+    return replace(card, lowest_poses=lowest, wrapping=wrapping)
+
+
+def _motion(shown: Demonstrated, fps: float) -> dict[str, Any]:
+    found = {"start_pose": shown.start_pose, "top_speed": shown.top_step * fps, "action_range": shown.action_range}
+    return {name: values.tolist() for name, values in found.items()}
 
 
 def input_names(dataset: Dataset) -> dict[str, list[str]]:
     keys = [key for key in (STATE, ENVIRONMENT) if key in dataset.features]
-    return {key: [str(name) for name in feature_names(dataset, key)] for key in keys}
+    return {key: feature_names(dataset, key) for key in keys}
 
 
 def read_card(folder: Path) -> Card | None:

@@ -10,11 +10,12 @@ import numpy as np
 
 from topawr.data import choose
 from topawr.data import so_arm as joints
-from topawr.data.dataset import open_dataset
+from topawr.data.dataset import Dataset, open_dataset
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE, feature_names, load_demos
 from topawr.data.profile import DatasetProfile, dataset_profile
-from topawr.policies.card import Card, describe, input_names, read_card
+from topawr.policies.card import Card, describe, input_names, read_card, with_arm_facts
 from topawr.policies.checkpoint import checkpoint_folder, recorded_keys
+from topawr.policies.demonstrated import Demonstrated
 from topawr.support import workspace
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError, first_line
@@ -62,12 +63,10 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
         filmed = {*recorded, *renamed.values()}
         cameras = {key: recorded.get(key, size) for key, size in cameras.items() if key in filmed}
     profile = dataset_profile(dataset) if dataset else DatasetProfile(card.repo_id)
-    if not card.input_names:
-        card = _with_input_names(
-            card, [profile.root or Path(profile.repo_id), Path(card.root)] if dataset else [Path(card.root)]
-        )
     entrant = Entrant(shown(path), folder, card, cameras, vectors, action_size)
-    return entrant.with_statements(profile.units, profile.joints)
+    if card.lowest_poses or len(card.top_speed) != len(card.joints):
+        return entrant.with_statements(profile.units, profile.joints)
+    return _completed(entrant, profile, is_given=bool(dataset))
 
 
 def latest_entrant(kind: str, fits: Callable[[Entrant], bool]) -> Entrant:
@@ -88,7 +87,7 @@ def common_card(entrants: Sequence[Entrant]) -> Card:
     first = entrants[0]
     is_so = first.card.joint_places()[0] is not None  # an environment chooses its own start
     for other in entrants[1:]:
-        for key in ("fps", "joint_names", "state_names", "stated_joints", "units", "simulated"):
+        for key in ("fps", "joint_names", "state_names", "stated_joints", "units", "simulated", "wrapping"):
             if getattr(other.card, key) != getattr(first.card, key):
                 raise TopawrError(
                     f"{first.name} and {other.name} differ in {key}, so they cannot take the same trials.",
@@ -114,6 +113,7 @@ def common_card(entrants: Sequence[Entrant]) -> Card:
         top_speed=np.max([card.top_speed for card in cards], axis=0).tolist(),
         seconds=max(card.seconds for card in cards),
         input_names={key: names for card in cards for key, names in card.input_names.items()},
+        lowest_poses=_lowest_of_all(cards),
         views={key: view for card in reversed(cards) for key, view in card.views.items()},
     )
 
@@ -127,15 +127,39 @@ def wanted_cameras(entrants: Sequence[Entrant]) -> dict[str, tuple[int, int] | N
     return wanted
 
 
-def _with_input_names(card: Card, roots: Sequence[Path]) -> Card:
-    """The first release kept only the action's names. The demonstrations know the others, if they are still there."""
+def _lowest_of_all(cards: Sequence[Card]) -> dict[str, list[list[float]]]:
+    known = [card.lowest_poses for card in cards if card.lowest_poses]
+    return {key: [pose for poses in known for pose in poses[key]] for key in (STATE, ACTION) if known}
+
+
+def _completed(entrant: Entrant, profile: DatasetProfile, is_given: bool) -> Entrant:
+    """An older card lacks the state's names, or the table's height. The demonstrations know both, if they are there."""
+    card = entrant.card
+    roots = [profile.root or Path(profile.repo_id), Path(card.root)] if is_given else [Path(card.root)]
+    dataset = _first_with(card.joint_names, roots)
+    if dataset and not card.input_names:
+        entrant = replace(entrant, card=replace(card, input_names=input_names(dataset)))
+    entrant = entrant.with_statements(profile.units, profile.joints)
+    if dataset is None or entrant.card.joint_places()[1] is None:
+        return entrant
+    demos, _ = load_demos(dataset, dataset.episodes, [STATE, ACTION])
+    sizes = {STATE: len(card.start_pose), ACTION: len(card.top_speed)}
+    if not demos or any(demos[0].columns[key].shape[1] != size for key, size in sizes.items()):
+        return entrant
+    card = with_arm_facts(entrant.card, Demonstrated.of(dataset, demos, None))
+    if is_given:  # so it has to be given only once
+        _save(card, entrant.folder)
+    return replace(entrant, card=card)
+
+
+def _first_with(joint_names: list[str], roots: Sequence[Path]) -> Dataset | None:
     for root in roots:
         with suppress(TopawrError, OSError, KeyError):
             if (root.expanduser() / "meta/info.json").is_file():
                 dataset = open_dataset(str(root))
-                if feature_names(dataset, ACTION) == card.joint_names:
-                    return replace(card, input_names=input_names(dataset))
-    return card
+                if STATE in dataset.features and feature_names(dataset, ACTION) == joint_names:
+                    return dataset
+    return None
 
 
 def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> Card:
@@ -152,11 +176,13 @@ def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> C
     for key in (STATE, ACTION):
         if key not in dataset.features:
             raise TopawrError(f"{dataset.repo_id} has no {key}.", "Give --dataset the policy's own demonstrations.")
-    demos, reasons = load_demos(dataset, dataset.episodes, [STATE, ACTION])
+    chosen = trained_on.get("episodes")
+    episodes = [episode for episode in dataset.episodes if not isinstance(chosen, list) or episode.index in chosen]
+    demos, reasons = load_demos(dataset, episodes, [STATE, ACTION])
     if not demos:
         raise choose.nothing_usable(dataset, reasons)
-    with_video, _ = load_demos(dataset, [demos[0].episode], [STATE, ACTION, *set(cameras) & set(dataset.cameras)])
-    card = describe(dataset, [*with_video, *demos[len(with_video) :]], (), profile.units, profile.joints)
+    filmed = [camera for camera in cameras if camera in dataset.cameras]
+    card = describe(dataset, demos, (), profile.units, profile.joints, cameras=filmed)
     _save(card, folder)
     return card
 

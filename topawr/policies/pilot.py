@@ -106,9 +106,9 @@ class Pilot:
 
     def _timed(self, overlap: Overlap | None) -> int:
         """Returns the chunk's length."""
-        started = time.monotonic()
+        started = time.perf_counter()
         chunk = self._submit(overlap).result()
-        self.seconds = time.monotonic() - started
+        self.seconds = time.perf_counter() - started
         return len(chunk)
 
     def _submit(self, overlap: Overlap | None) -> Future[NDArray[np.float64]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from topawr.data.so_arm import GRIPPER, Pose
+from topawr.hardware.table import FOREARM, SHOULDER, UPPER_ARM
 from topawr.sim.world import Point, World
 from topawr.support.errors import TopawrError, unknown_choice
 
@@ -14,9 +15,8 @@ FAILURES = ("empty_handed", "gives_up", "misplaces")
 
 _OPEN, _CLOSED = 45.0, 8.0
 _HOVER, _GRASP_HEIGHT = 0.08, 0.016
-# The arm's geometry in metres, as in scene.xml: (forward, up) from one joint to the next.
+# Metres, as in scene.xml.
 _PAN_AXIS = 0.0452
-_SHOULDER, _UPPER_ARM, _FOREARM = 0.0306 + 0.119j, 0.028 + 0.11257j, 0.1349 + 0.0052j
 _WRIST_TO_GRASP = 0.1501
 
 
@@ -36,12 +36,12 @@ def plan_flaws(episodes: int, mix: Mapping[str, float], rng: np.random.Generator
 def reach(point: Point, yaw: float) -> Pose:
     """The five body joints, in degrees, that put the hand at `point`, pointing down, turned by `yaw`."""
     flat = complex(point[0] - _PAN_AXIS, point[1])
-    wrist = complex(abs(flat), point[2] + _WRIST_TO_GRASP) - _SHOULDER
-    upper, fore, distance = abs(_UPPER_ARM), abs(_FOREARM), abs(wrist)
+    wrist = complex(abs(flat), point[2] + _WRIST_TO_GRASP) - SHOULDER
+    upper, fore, distance = abs(UPPER_ARM), abs(FOREARM), abs(wrist)
     opening = np.arccos(np.clip((upper**2 + distance**2 - fore**2) / (2 * upper * distance), -1, 1))
     elbow = upper * np.exp(1j * (np.angle(wrist) + opening))
-    lift = np.angle(_UPPER_ARM / elbow)
-    forearm_pitch = np.angle(_FOREARM / (wrist - elbow))
+    lift = np.angle(UPPER_ARM / elbow)
+    forearm_pitch = np.angle(FOREARM / (wrist - elbow))
     bearing = np.angle(flat)
     return np.degrees([-bearing, lift, forearm_pitch - lift, np.pi / 2 - forearm_pitch, bearing - yaw])
 

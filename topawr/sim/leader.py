@@ -5,13 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from topawr.data.so_arm import GRIPPER, JOINTS, Pose, Scale
+from topawr.data.so_arm import GRIPPER, JOINTS, ROLL, Pose, Scale
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX
 from topawr.sim import servos
 from topawr.sim.port import VirtualPort
 
 # Degrees a second, for the motors and for a hand.
 _SPEED = 300.0
+# A hand overpowers a motor whose torque limit is at most this, out of 1000.
+_SOFT = 100
+_STEPS = 4096
 # As on a real pair, the calibrations differ: each range lies elsewhere, and the trigger's is shorter than the jaw's.
 _SHIFTS, _HOMING_OFFSETS, _TRIGGER = (130, -210, 95, -160, 20, -75), (-1971, 634, -308, 1502, -940, 221), 0.7
 
@@ -25,8 +28,9 @@ class VirtualLeader:
         self.scale = Scale.of(self.calibration, "degrees")
         self.bus = servos.Bus(self.calibration)
         self.port = VirtualPort(self.link, self.bus)
+        # Its wrist has no stop, so that angle may be past ±180°.
         self.pose = pose.copy()
-        # Where a hand wants it. It moves the joints whose torque is off.
+        # Where a hand wants it. It moves the joints whose torque is off or soft.
         self.hand: Pose | None = None
         # Clear it for an SO-100's leader, whose motors turn without moving it.
         self.geared = True
@@ -34,16 +38,23 @@ class VirtualLeader:
 
     def advance(self, seconds: float) -> None:
         driven = np.array([self.geared and servo.registers[servos.TORQUE] > 0 for servo in self.bus.servos])
-        goal = self.scale.from_steps(np.array([servo.target for servo in self.bus.servos]))
-        wanted = np.where(driven, goal, self.pose if self.hand is None else self.hand)
-        moved = self.pose + (wanted - self.pose).clip(-_SPEED * seconds, _SPEED * seconds)
-        steps = self.scale.to_steps(moved).clip(self.scale.low, self.scale.high)
+        if self.hand is not None:
+            driven &= np.array([servo.word(servos.TORQUE_LIMIT) > _SOFT for servo in self.bus.servos])
+        steps = self.scale.to_steps(self.pose)
+        # A servo goes by its encoder, and never through the encoder's end.
+        to_go = np.array([servo.target for servo in self.bus.servos]) - (steps.round() % _STEPS)
+        by_hand = self.pose if self.hand is None else self.hand
+        wanted = np.where(driven, self.scale.from_steps(steps.round() + to_go), by_hand)
+        moved = self.scale.to_steps(self.pose + (wanted - self.pose).clip(-_SPEED * seconds, _SPEED * seconds))
+        steps = np.where(np.arange(len(JOINTS)) == ROLL, moved, moved.clip(self.scale.low, self.scale.high))
         self.pose = self.scale.from_steps(steps)
-        for servo, position in zip(self.bus.servos, steps.round(), strict=True):
+        for servo, position in zip(self.bus.servos, steps.round() % _STEPS, strict=True):
             servo.set_word(servos.POSITION, int(position))
 
 
 def _own_entry(number: int, entry: Mapping[str, int]) -> dict[str, int]:
+    if number == ROLL:  # LeRobot calibrates it as a full turn
+        return {**entry, "homing_offset": _HOMING_OFFSETS[number], "range_min": 0, "range_max": _STEPS - 1}
     span = round((entry["range_max"] - entry["range_min"]) * (_TRIGGER if number == GRIPPER else 1))
-    low = min(max(0, entry["range_min"] + _SHIFTS[number]), 4095 - span)
+    low = min(max(0, entry["range_min"] + _SHIFTS[number]), _STEPS - 1 - span)
     return {**entry, "homing_offset": _HOMING_OFFSETS[number], "range_min": low, "range_max": low + span}

@@ -131,10 +131,10 @@ class VirtualArm:
         return self._scale.from_steps(np.array([servo.target for servo in self.bus.servos]) + self._offset_change())
 
     def _simulate(self, scene: zmq.Socket) -> None:
-        last = time.monotonic()
+        last = time.perf_counter()
         while self._running.is_set():
             asked = scene.poll(1000 // _PHYSICS_HZ)
-            now = time.monotonic()
+            now = time.perf_counter()
             seconds, last = min(now - last, 0.1), now
             if self.real_time:
                 self.advance(seconds)

@@ -12,6 +12,7 @@ from topawr.hardware.survey import STS3215
 PING, READ, WRITE, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x82, 0x83
 FIRMWARE, MODEL, ID, RANGE_MIN, RANGE_MAX, MAX_VOLTS, MIN_VOLTS, HOMING_OFFSET = 0, 3, 5, 9, 11, 14, 15, 31
 TORQUE, GOAL, POSITION, LOAD, VOLTS, CELSIUS, ALARM = 40, 42, 56, 60, 62, 63, 65
+MAX_TORQUE, TORQUE_LIMIT = 16, 48
 
 _HEADER = b"\xff\xff"
 _BROADCAST = 0xFE
@@ -53,7 +54,8 @@ class Servo:
         initial = {ID: calibration["id"], MAX_VOLTS: 140, MIN_VOLTS: 40, VOLTS: 121, CELSIUS: 31}
         for address, value in initial.items():
             self.registers[address] = value
-        self.set_word(MODEL, STS3215)
+        for address, value in {MODEL: STS3215, MAX_TORQUE: 1000, TORQUE_LIMIT: 1000}.items():
+            self.set_word(address, value)
         for address, key in ((RANGE_MIN, "range_min"), (RANGE_MAX, "range_max"), (HOMING_OFFSET, "homing_offset")):
             self.set_word(address, calibration[key])
 
@@ -78,7 +80,7 @@ class Bus:
         self.faults = Faults()
         # Every write: an hour's worth at 30 Hz.
         self.log: deque[Write] = deque(maxlen=650_000)
-        self.clock: Callable[[], float] = time.monotonic
+        self.clock: Callable[[], float] = time.perf_counter
         self._unread = bytearray()
         self._heat_readings: Counter[int] = Counter()
         self._random = random.Random(0)

@@ -50,7 +50,7 @@ class Tally:
         if self.repeats:
             remarks.append(f"{self.repeats} more had to be repeated.")
         if self.clamped_ticks > _NOTABLE * self.ticks:
-            remarks.append(f"The speed limit slowed {self.clamped_ticks} of {self.ticks} moves.")
+            remarks.append(f"The limits on speed and height held back {self.clamped_ticks} of {self.ticks} moves.")
         if self.missed_ticks > _NOTABLE * self.ticks:
             remarks.append(f"The computer was too slow for {self.missed_ticks} moves: close other programs.")
         return f"{line}, score {self.score:.2f} of {self.trials}{time}" + (

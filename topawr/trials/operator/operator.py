@@ -133,8 +133,8 @@ class Operator:
         note(text)
 
     def _count_down(self, seconds: float, choices: Mapping[str, Start], idle: Idle) -> Start:
-        end, said = time.monotonic() + seconds, min(_COUNTED_ALOUD + 1, math.ceil(seconds))
-        while (left := math.ceil(end - time.monotonic())) > 0:
+        end, said = time.perf_counter() + seconds, min(_COUNTED_ALOUD + 1, math.ceil(seconds))
+        while (left := math.ceil(end - time.perf_counter())) > 0:
             if left < said:
                 said = left
                 self.cue(str(left))

@@ -19,7 +19,7 @@ class Presses:
         self._key, self._seen_at, self._times = "", 0.0, 0
         # A second press looks like the first repeat of a held key, until no more repeats follow.
         self._in_doubt = False
-        self._fed_at = time.monotonic()
+        self._fed_at = time.perf_counter()
 
     def __contains__(self, key: str) -> bool:
         return key in self._waiting
@@ -27,7 +27,7 @@ class Presses:
     def feed(self, data: bytes) -> None:
         """Call it often, also with no data."""
         # On a busy computer the data may have waited since the last call, so that is taken as its time.
-        earliest, self._fed_at = self._fed_at, time.monotonic()
+        earliest, self._fed_at = self._fed_at, time.perf_counter()
         for text in _KEY.findall(data.decode(errors="replace")):
             key = "\n" if text[0] == "\r" else text.lower()
             pause = earliest - self._seen_at if key == self._key else _HOLD_S

@@ -42,7 +42,10 @@ class Simulator(Robot):
     def station(self, lineup: Lineup) -> Station:
         cameras = [*wanted_cameras(lineup.entrants), *lineup.judge_cameras]
         helped = self.options.scripted_operator
-        return SimStation(lineup.card, lineup.conditions.seed, cameras, lineup.is_recorded, helped)
+        station = SimStation(lineup.card, lineup.conditions.seed, cameras, lineup.is_recorded, helped)
+        # To a model, a success looks like a failure until the hand has drawn back.
+        station.ends_at_success = "scene" in lineup.conditions.judge
+        return station
 
 
 def simulated_task(card: Card) -> Task:
@@ -71,6 +74,7 @@ def require_simulator(entrant: Entrant) -> None:
 
 class SimStation(Station):
     robot_type = SIMULATED_ROBOT
+    ends_at_success = True
 
     def __init__(
         self, card: Card, seed: int, cameras: Collection[str], every_camera: bool = False, helped: bool = False
@@ -104,7 +108,8 @@ class SimStation(Station):
         self._sensors.reset(layout)
         self._referee = Referee(self._world)
         speeds = limits.speeds(self._units.action.to_degrees(self._card.top_speed))
-        self._guard = Guard(*self._world.ranges, speeds, limits, start)
+        (floor,) = self._units.floors(self._card, limits.table_margin)
+        self._guard = Guard(*self._world.ranges, speeds, limits, start, floor)
         self._observed = False
         self._helper = ScriptedOperator(self._world, self._card.fps, layout) if self._helped else None
         self._ask_helper()
@@ -119,7 +124,7 @@ class SimStation(Station):
         if not self._observed:
             self._sensors.skip(self._cameras)
         self._observed = False
-        wanted = self._helpers_goal if goal is None else self._units.action.to_degrees(goal)
+        wanted = self._helpers_goal if goal is None else self._units.goal(goal)
         clamped = wanted is not None and self._guard.limit(wanted, 1 / self._card.fps)
         self._world.step(self._guard.goal, 1 / self._card.fps)
         self._referee.watch()
@@ -127,7 +132,7 @@ class SimStation(Station):
         return Tick(self._units.action.from_degrees(self._guard.goal), clamped)
 
     def over(self) -> bool:
-        return self._referee.success
+        return self.ends_at_success and self._referee.success
 
     def judge(self) -> Ruling:
         return Ruling(self._referee.success, self._referee.stage)

@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from topawr.data import so_arm as joints
-from topawr.data.demos import STATE
+from topawr.data.demos import ACTION, STATE
 from topawr.data.so_arm import ONE_ARM, TWO_ARMS, Joints, Pose, Scale
 from topawr.hardware.calibration import Calibration, read_calibration
 from topawr.hardware.profile import Rig
+from topawr.hardware.table import hand_height
 from topawr.policies.card import Card
 from topawr.support.errors import TopawrError
+
+# Metres, for a card that does not say how low its hand went. Two real SO-101s reached their table at -0.04.
+_USUAL_LOWEST, _SIMULATED_LOWEST = -0.04, 0.005
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,31 @@ class Conversion:
 
     state: JointMap
     action: JointMap
+    # For each wrist that passes ±180°, by its place in a pose: the ends of its demonstrated arc, in degrees.
+    arcs: Mapping[int, tuple[float, float]]
 
     @classmethod
     def of(cls, card: Card, degrees_per_unit: Pose) -> "Conversion":
-        return cls(*(JointMap(places, degrees_per_unit) for places in _places(card)))
+        state, action = (JointMap(places, degrees_per_unit) for places in _places(card))
+        ends = [action.to_degrees(end) for end in card.action_range or ()]
+        wrists = map(card.joints.names.index, card.wrapping)
+        return cls(state, action, {wrist: (ends[0][wrist], ends[1][wrist]) for wrist in wrists})
+
+    def goal(self, action: ArrayLike) -> Pose:
+        """A policy's action as a pose. A wrist at 178° that is asked for −178° must not turn all the way round."""
+        goal = self.action.to_degrees(action)
+        for wrist, (low, high) in self.arcs.items():
+            turns = np.round(((low + high) / 2 - goal[wrist]) / 360)
+            goal[wrist] = np.clip(goal[wrist] + 360 * turns, low, high)
+        return goal
+
+    def floors(self, card: Card, margin_cm: float) -> list[float]:
+        """The least height of each hand, in metres."""
+        lowest = np.array(_SIMULATED_LOWEST if card.simulated else _USUAL_LOWEST)
+        if poses := card.lowest_poses:
+            # A leader can be pressed below the table, and a follower sags below its goal. Neither is a goal to allow.
+            lowest = np.maximum(_lowest(self.state, poses[STATE]), _lowest(self.action, poses[ACTION]))
+        return (np.minimum(lowest, _lowest(self.state, [card.start_pose])) - margin_cm / 100).tolist()
 
 
 def require_so_arm(card: Card, vectors: Mapping[str, int], action_size: int, robot: Joints = ONE_ARM) -> None:
@@ -69,6 +94,17 @@ def require_so_arm(card: Card, vectors: Mapping[str, int], action_size: int, rob
             "If they have LeRobot's zero and directions, state it: `units: radians` in a dataset profile, or "
             "dataset.units=radians for train, or --units radians for eval.",
         )
+
+
+def wrist_warning(card: Card) -> tuple[str, str] | None:
+    """What is wrong, and its remedy, if a wrist passes ±180° in the demonstrations."""
+    if not card.wrapping:
+        return None
+    return (
+        f"In {card.repo_id}, {' and '.join(card.wrapping)} passes from +180° to −180°. A servo cannot follow that, so "
+        "in a trial the wrist stops there.",
+        "Calibrate both arms again with the wrist in the middle of its work, and record again.",
+    )
 
 
 def scale_of(calibrations: Sequence[Calibration], units: joints.Units = "degrees") -> Scale:
@@ -101,13 +137,22 @@ def conversion(
     return Conversion.of(card, scale_of(calibrations, "range").steps_per_unit / scale_of(calibrations).steps_per_unit)
 
 
+def _lowest(mapping: JointMap, vectors: Sequence[Sequence[float]]) -> Pose:
+    """The least height of each hand."""
+    arms = [mapping.to_degrees(vector).reshape(-1, len(joints.JOINTS)) for vector in vectors]
+    return np.array([hand_height(poses) for poses in arms]).min(axis=0)
+
+
 def _places(card: Card) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Of the arm's joints, in the state and in the action."""
-    if joints.has_old_zero(names := [*card.joint_names, *card.state_names]):
+    if joints.has_old_zero(names := [*card.joint_names, *card.state_names], bool(card.stated_joints)):
+        remedy = "Record the demonstrations again with a present LeRobot."
+        if not joints.has_old_zero(names, are_stated=True):
+            remedy += " If another program recorded them with today's zero, list them as `joints` in a dataset profile."
         raise TopawrError(
             f"{card.repo_id} was recorded before mid-2025 (its joints have names such as {names[0]}), when LeRobot "
             "measured joints from another zero. On today's calibration its policy would drive the arm to wrong poses.",
-            "Record the demonstrations again with a present LeRobot.",
+            remedy,
         )
     state, action = card.joint_places()
     state_joints = (

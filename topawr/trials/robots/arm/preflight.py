@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topawr.hardware.calibration import Calibration
-from topawr.hardware.checkup import Checkup
+from topawr.hardware.checkup import Check, Checkup
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX, check_leaders
+from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant, wanted_cameras
+from topawr.trials.operator.operator import Operator
 from topawr.trials.robots.robot import RobotOptions
-from topawr.trials.robots.units import Conversion, conversion, scale_of
+from topawr.trials.robots.units import Conversion, conversion, scale_of, wrist_warning
 
 if TYPE_CHECKING:
     from topawr.policies.pilot import Pilot
@@ -24,6 +26,7 @@ class Preflight:
 
     checkup: Checkup
     options: RobotOptions
+    operator: Operator
     # Each leader's calibration, by its port.
     leaders: dict[str, Calibration] = field(default_factory=dict)
     units: Conversion | None = None
@@ -41,11 +44,17 @@ class Preflight:
             self.leaders = check_leaders(self.checkup, self.options.teleop_port)
 
     def check_cameras(self, entrants: Sequence[Entrant], judge_cameras: Sequence[str]) -> None:
-        # The policies' cameras come first: a rig that lists none gives them OpenCV's numbers in this order.
         mapping = self.options.cameras
         wanted = wanted_cameras(entrants) if entrants else dict.fromkeys([*self.checkup.rig.cameras, *mapping])
         wanted |= {key: None for key in judge_cameras if key not in wanted}
-        self.checkup.check_cameras(wanted, mapping, entrants[0].card.fps if entrants else None)
+        if not wanted:
+            message = "none was checked; --policy or the rig profile names them"
+            self.checkup.findings.append(Check("camera", True, message))
+            return
+        from topawr.trials.robots.arm.camera_check import CameraCheck  # LeRobot takes seconds to import
+
+        views = {key: view for entrant in reversed(entrants) for key, view in entrant.card.views.items()}
+        CameraCheck(self.checkup, self.operator, wanted, views, entrants[0].card.fps if entrants else None).run(mapping)
 
     def check_policies(self, entrants: Sequence[Entrant], device: str | None) -> None:
         for entrant in entrants:
@@ -61,9 +70,10 @@ class Preflight:
         policy = Checkpoint(entrant.folder, choose_device(device))
         if not checkup.calibrations:
             return f"{entrant.name} loads; the rest can be checked once the calibration is found"
-        self.units = conversion(card, checkup.rig, checkup.calibrations, self.options.recorded_with)
+        units = conversion(card, checkup.rig, checkup.calibrations, self.options.recorded_with)
+        self.units = self.units or units  # the first policy's start pose is that of all
         margin = checkup.rig.limits.rehearsal_margin
-        if doubt := rehearse(entrant, policy, self.units, scale_of(checkup.calibrations), margin):
+        if doubt := rehearse(entrant, policy, units, scale_of(checkup.calibrations), margin):
             checkup.caution("policy", doubt, "It may need more training. Keep a hand near the power switch.")
         self.pilots.append(pilot := Pilot(policy, card.task, 1 / card.fps))
         if not pilot.warm_up(first_observation(entrant)):
@@ -74,16 +84,25 @@ class Preflight:
                 f"Use a GPU, or train with chunks of at least {math.ceil(3 * pilot.seconds * card.fps)} actions "
                 "(policy.chunk_size, or policy.horizon for diffusion).",
             )
-        if card.simulated and not checkup.rig.scene:
-            remedy = "It knows nothing of a real arm's surroundings."
-            checkup.caution("policy", f"{entrant.name} was trained in the simulator.", remedy)
-        if card.units == "radians" or card.stated_joints:
-            start = zip(card.joints.names, self.units.state.to_degrees(card.start_pose), strict=True)
-            checkup.caution(
-                "policy",
+        self._caution_about_recording(card, units)
+        speed = f"plans in {1000 * pilot.seconds:.0f} ms" + (", while the last chunk plays" if pilot.is_slow else "")
+        return f"{entrant.name}, joints in {card.units}, stays within the demonstrated range, and {speed}"
+
+    def _caution_about_recording(self, card: Card, units: Conversion) -> None:
+        caution = partial(self.checkup.caution, "policy")
+        if card.simulated and not self.checkup.rig.scene:
+            caution(f"{card.repo_id} was recorded in the simulator.", "Its policy knows nothing of a real arm's room.")
+        if wrist := wrist_warning(card):
+            caution(*wrist)
+        if not card.lowest_poses and not card.simulated:
+            caution(
+                f"{card.repo_id} is not here to tell how high the table is, so the arm is taken to stand on it.",
+                "Give the demonstrations once, with --dataset.",
+            )
+        if card.units == "radians" or card.stated_joints or sorted(card.joint_names) != sorted(card.joints.keys):
+            start = zip(card.joints.names, units.state.to_degrees(card.start_pose), strict=True)
+            caution(
                 f"{card.repo_id} was recorded by another program, which may count from another zero or the other way "
                 f"round. The arm will first move to {', '.join(f'{joint} {value:.0f}' for joint, value in start)}.",
                 "If that is not the pose in which the demonstrations begin, quit before the first trial.",
             )
-        speed = f"plans in {1000 * pilot.seconds:.0f} ms" + (", while the last chunk plays" if pilot.is_slow else "")
-        return f"{entrant.name}, joints in {card.units}, stays within the demonstrated range, and {speed}"

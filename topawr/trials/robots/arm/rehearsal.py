@@ -42,7 +42,7 @@ def rehearse(entrant: Entrant, policy: Checkpoint, units: Conversion, arm: Scale
         )
     policy.reset(0)
     chunk = policy.plan({0: [first_observation(entrant)] * policy.history}, card.task)[0]
-    goals = np.array([units.action.to_degrees(goal) for goal in chunk])
+    goals = np.array([units.goal(action) for action in chunk])
     if not np.isfinite(goals).all():
         raise TopawrError(f"The actions of {entrant.name} are not numbers.", "Train it again.")
     demonstrated = card.action_range or policy.action_range
@@ -68,7 +68,7 @@ def rehearse(entrant: Entrant, policy: Checkpoint, units: Conversion, arm: Scale
         )
     if ACTION not in card.first_frame:
         return None
-    gaps = np.where(card.joints.is_gripper, 0, np.abs(goals[0] - units.action.to_degrees(card.first_frame[ACTION])))
+    gaps = np.where(card.joints.is_gripper, 0, np.abs(goals[0] - units.goal(card.first_frame[ACTION])))
     if gaps.max() <= _UNLIKE:
         return None
     joint = card.joints.names[gaps.argmax()]

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from topawr.data.demos import STATE
 from topawr.data.so_arm import ONE_ARM
 from topawr.hardware.checkup import Checkup
+from topawr.hardware.guard import Limits
 from topawr.hardware.profile import load_rig
 from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant
@@ -36,7 +37,7 @@ class ArmRobot(Robot):
         self._takes_simulated = self.simulated and rig.joints == ONE_ARM
         self.training_data = f"{'simulated' if self._takes_simulated else 'real'} camera data"
         self.operator = resources.enter_context(Operator(options.yes, options.countdown, options.cues))
-        self.preflight = Preflight(Checkup(rig, resources), options)
+        self.preflight = Preflight(Checkup(rig, resources), options, self.operator)
 
     def require_judge(self, judge: str) -> None:
         remedy = "Use --judge operator, fitted or vlm."
@@ -58,7 +59,9 @@ class ArmRobot(Robot):
         # A virtual arm's cameras get new addresses at each start. The clean scene has no wrist camera.
         in_scene = [name for name in sorted(rig.cameras) if name != "wrist" or card.scene != "clean"]
         limits = asdict(rig.limits)
-        del limits["rehearsal_margin"]  # it moves nothing
+        del limits["rehearsal_margin"], limits["leader_torque"]  # they change no trial
+        if rig.limits.table_margin == Limits.table_margin:  # as in the plans from before there was one
+            del limits["table_margin"]
         sources = in_scene if rig.scene else rig.cameras
         settings = [sources, dict(options.cameras), card.units, str(options.recorded_with), limits]
         state, action = (None if places is None else places.tolist() for places in card.joint_places())

@@ -43,7 +43,8 @@ class ArmStation(Station):
         self._units = preflight.units
         self._rest = checkup.rest_pose
         self._cameras = checkup.cameras
-        self._arm = Arms.of(checkup, rig.limits.speeds(self._units.action.to_degrees(card.top_speed)), card.fps)
+        speeds = rig.limits.speeds(self._units.action.to_degrees(card.top_speed))
+        self._arm = Arms.of(checkup, speeds, self._units.floors(card, rig.limits.table_margin), card.fps)
         sides = zip(preflight.leaders.items(), rig.joints.sides, strict=False)
         self._leaders = Leaders([Leader(*found, rig.limits, card.fps, side) for found, side in sides])
         self._is_scripted = preflight.has_scripted_leader
@@ -117,7 +118,7 @@ class ArmStation(Station):
         if self.intervening:
             clamped = self._arm.command(self._leaders.lead(self._arm.goal))
         else:
-            clamped = goal is not None and self._arm.command(self._units.action.to_degrees(goal))
+            clamped = goal is not None and self._arm.command(self._units.goal(goal))
         missed = self._ticker.wait()
         self._heed_operator()
         self._heed_scene()

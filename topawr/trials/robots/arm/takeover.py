@@ -12,8 +12,6 @@ from topawr.support.console import warn
 
 # For each degree that a leader's joint moves, its distance from the follower's shrinks by this much.
 _BLEND = 0.5
-# Degrees. No hand is this fast between two readings: the encoder has passed its zero.
-_WRAP = 180.0
 
 
 class Blend:
@@ -28,9 +26,8 @@ class Blend:
 
     def __call__(self, pose: Pose) -> Pose:
         step, self._pose = pose - self._pose, pose
-        wrapped = np.abs(step) > _WRAP
         most = _BLEND * np.abs(step)
-        self._offset = self._offset - np.where(wrapped, step, self._offset.clip(-most, most))
+        self._offset = self._offset - self._offset.clip(-most, most)
         return pose + self._offset
 
 
@@ -82,7 +79,9 @@ class Leaders:
 
     def release(self) -> None:
         for leader in self._leaders:
-            if not leader.release():
+            try:
+                leader.let_go()
+            except Stop:
                 warn(f"{leader.name} may still have its motors on. Support it and switch off its power.")
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """A page that shows each live camera over a demonstration's first frame, to catch a moved or swapped one."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,25 +37,36 @@ class View:
         return bool(self._references)
 
     def show(self, live: Mapping[str, NDArray]) -> None:
-        if not self._references or time.monotonic() - self._shown_at < _INTERVAL_S:
+        if not self._references or time.perf_counter() - self._shown_at < _INTERVAL_S:
             return
-        self._shown_at = time.monotonic()
+        self._shown_at = time.perf_counter()
         rows = [_row(key, reference, live[key]) for key, reference in self._references.items()]
-        width = max(row.shape[1] for row in rows)
-        picture = np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]), (0, 0))) for row in rows])
-        with suppress(OSError):  # a full disk must not stop a trial
-            if not self.page.exists():
+        if save_sheet(self.page.with_name("view.jpg"), rows) and not self.page.exists():
+            with suppress(OSError):
                 self.page.write_text(_PAGE)
-            scratch = self.page.with_name(".view.jpg")
-            scratch.write_bytes(cv2.imencode(".jpg", picture[..., ::-1])[1].tobytes())
-            scratch.replace(self.page.with_name("view.jpg"))
 
 
-def _row(key: str, reference: NDArray[np.uint8], live: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    size = (round(reference.shape[1] * _HEIGHT / reference.shape[0]), _HEIGHT)
-    then, now = (cv2.resize(np.ascontiguousarray(picture), size) for picture in (reference, live))
-    panels = {f"{short_name(key)}: both": cv2.addWeighted(then, 0.5, now, 0.5, 0), "demonstration": then, "live": now}
-    for title, panel in panels.items():
-        for colour, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
-            cv2.putText(panel, title, (10, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.7, colour, thickness, cv2.LINE_AA)
-    return np.hstack(list(panels.values())).astype(np.uint8)
+def save_sheet(file: Path, rows: Sequence[Mapping[str, NDArray]]) -> bool:
+    """Rows of pictures, by their titles. Returns whether it was saved: a full disk must not stop a trial."""
+    strips = [np.hstack([_titled(title, picture) for title, picture in row.items()]) for row in rows]
+    width = max(strip.shape[1] for strip in strips)
+    sheet = np.vstack([np.pad(strip, ((0, 0), (0, width - strip.shape[1]), (0, 0))) for strip in strips])
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        scratch = file.with_name(f".{file.name}")
+        scratch.write_bytes(cv2.imencode(".jpg", sheet[..., ::-1])[1].tobytes())
+        scratch.replace(file)
+        return True
+    return False
+
+
+def _row(key: str, reference: NDArray[np.uint8], live: NDArray[np.uint8]) -> dict[str, NDArray]:
+    now = cv2.resize(np.ascontiguousarray(live), reference.shape[1::-1])
+    return {f"{short_name(key)}: both": reference // 2 + now // 2, "demonstration": reference, "live": now}
+
+
+def _titled(title: str, picture: NDArray) -> NDArray:
+    panel = cv2.resize(np.ascontiguousarray(picture), (round(picture.shape[1] * _HEIGHT / picture.shape[0]), _HEIGHT))
+    for colour, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
+        cv2.putText(panel, title, (10, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.7, colour, thickness, cv2.LINE_AA)
+    return panel
