@@ -9,8 +9,8 @@ from huggingface_hub import constants, file_download, utils
 
 from tests.data.test_hub import COMMIT, Hub, files_of, serving
 from topawr.data import hub as datasets_hub
-from topawr.rewards.published import patches
 from topawr.rewards.fitted import encoder
+from topawr.rewards.published import patches
 from topawr.support.errors import TopawrError
 from topawr.vlm.loading import find_model
 

@@ -13,10 +13,10 @@ import numpy as np
 from topawr.data.dataset import Dataset
 from topawr.data.demos import STATE, load_demos
 from topawr.labels.measurement import DISTANCE, Key
-from topawr.rewards.published import patches
 from topawr.rewards.fitting import Learner, Track, Tracks
 from topawr.rewards.method import Estimate
 from topawr.rewards.models import Request
+from topawr.rewards.published import patches
 from topawr.rewards.published.graph_distance import GOAL_SHARE, Graph, look_gap, looks_of
 from topawr.rewards.reward import Clip
 from topawr.rewards.sampling import sample_frames
