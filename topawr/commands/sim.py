@@ -84,7 +84,7 @@ def sim_record(
         from topawr.sim.recording import record  # seconds of imports, after the input is known to be good
 
         with _whole_or_nothing(folder):
-            successes = record(chosen, flaws, folder_id(folder), folder, fps, seed, scene, area, operator)
+            successes = record(chosen, flaws, folder, fps, seed, scene, area, operator)
     workspace.remember("recording", folder, folder_id(folder), folder, simulated=True)
     counts = Counter(flaws)
     in_order = {flaw: counts[flaw] for flaw in FLAW_MIX if flaw in counts}

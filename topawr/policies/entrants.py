@@ -58,10 +58,10 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise TopawrError(f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy.") from error
     card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
-    if renamed:  # its config keeps the cameras and sizes of the policy that it was tuned from
-        recorded = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
-        filmed = {*recorded, *renamed.values()}
-        cameras = {key: recorded.get(key, size) for key, size in cameras.items() if key in filmed}
+    # Its config may have resized pictures, or the cameras of the policy that it was tuned from.
+    recorded = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
+    filmed = {*recorded, *renamed.values()} if renamed else set(cameras)
+    cameras = {key: recorded.get(key, size) for key, size in cameras.items() if key in filmed}
     profile = dataset_profile(dataset) if dataset else DatasetProfile(card.repo_id)
     entrant = Entrant(shown(path), folder, card, cameras, vectors, action_size)
     if card.lowest_poses or len(card.top_speed) != len(card.joints):

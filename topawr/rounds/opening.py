@@ -14,7 +14,7 @@ from topawr.support.console import note
 from topawr.support.errors import TopawrError
 from topawr.support.files import numbered, require_empty, shown, writing
 
-# With take-overs a trial may last so many median demonstrations: the policy's attempt, and the operator's.
+# With take-overs a trial may last so many median demonstrations: the policy may try again after each.
 _PATIENCE_WITH_HELP = 3.0
 
 

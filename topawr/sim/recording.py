@@ -33,7 +33,6 @@ _NUDGE_CHANCE = 0.12
 def record(
     task: Task,
     flaws: Sequence[str],
-    repo_id: str,
     folder: Path,
     fps: int,
     seed: int,
