@@ -13,7 +13,7 @@ from benchmarks.footage import TASK, moving_picture, write_video
 from tests.scripted import square_at
 from topawr.data import hub
 from topawr.data.profile import DatasetProfile
-from topawr.research.benchmarks.catalog import find_benchmark
+from topawr.research.audit.benchmarks.catalog import find_benchmark
 from topawr.rewards.chaining import Around
 from topawr.support.errors import TopawrError
 

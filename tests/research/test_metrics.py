@@ -7,8 +7,8 @@ from topawr.assess.success import roc_auc, success_scores
 from topawr.labels.file import Labels
 from topawr.labels.measurement import Measurement, Settings
 from topawr.labels.readings import voc
-from topawr.research.audit.metrics import kendall_tau_a, mean_of
 from topawr.research.audit.wording import Reworded, on_scale, wording_metrics
+from topawr.research.statistics import kendall_tau_a, mean_of
 
 
 def labels_of(curves, tasks=None, notes=None):

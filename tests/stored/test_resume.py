@@ -1,7 +1,7 @@
 """Runs as each format version stored them, each with checkpoints at steps 2 and 4. They must resume as they were.
 
 Their dataset has two tasks, two episodes that go backwards, a clock, and a joint that never moves. Its labels are
-scripted, and so are the frames that `v3` skips.
+scripted, and so are the frames that `v3` skips. In `v4`, marks had cut a stretch and an episode.
 """
 
 import json
@@ -37,7 +37,7 @@ def assert_resumes_as_it_went(name):
         torch.testing.assert_close(load_file(file), load_file(stored), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("name", ["v1", "v2", "v3", "v4"])
 def test_a_stored_run_goes_on_with_its_own_weights_and_normalisation(name):
     assert_resumes_as_it_went(name)
     shutil.rmtree("squares/scores")

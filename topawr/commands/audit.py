@@ -11,13 +11,13 @@ from topawr.data.profile import DatasetProfile, dataset_profile, expand
 from topawr.labelling.job import Job, make_job
 from topawr.labelling.label import label
 from topawr.labels.file import label_path, slug
+from topawr.research.audit.benchmarks.catalog import Benchmark, find_benchmark
+from topawr.research.audit.benchmarks.layouts import Part
+from topawr.research.audit.benchmarks.metrics import Measured
+from topawr.research.audit.benchmarks.standing import standing
 from topawr.research.audit.finding import audit_reward
 from topawr.research.audit.references import REFERENCES
 from topawr.research.audit.result import AuditResult, NotAudited
-from topawr.research.benchmarks.catalog import Benchmark, find_benchmark
-from topawr.research.benchmarks.layouts import Part
-from topawr.research.benchmarks.metrics import Measured
-from topawr.research.benchmarks.standing import standing
 from topawr.rewards.estimates import Estimator, measured_by
 from topawr.rewards.models import Models, Options
 from topawr.rewards.registry import WITH_GPU, find_reward, reward_name, scorer_of

@@ -20,7 +20,7 @@ from topawr.labels.match import Labelled
 from topawr.labels.outcomes import Outcomes
 from topawr.labels.readings import REAL, reading, voc
 from topawr.research.audit import wording
-from topawr.research.audit.metrics import Mean, kendall_tau_a, mean_of
+from topawr.research.statistics import Mean, kendall_tau_a, mean_of
 from topawr.rewards.sampling import spread
 from topawr.sim.truth import read_truth
 from topawr.support.arrays import Array

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from topawr.labels.readings import FROZEN, REAL, REVERSED
+from topawr.research.audit.benchmarks.metrics import CLOCK
+from topawr.research.audit.benchmarks.standing import VIDEOS, Standing
 from topawr.research.audit.finding import RewardAudit
 from topawr.research.audit.wording import BOUNDARY
-from topawr.research.benchmarks.metrics import CLOCK
-from topawr.research.benchmarks.standing import VIDEOS, Standing
 from topawr.support.console import table
 from topawr.support.files import shown, unused_path, write_json
 from topawr.support.result import Result

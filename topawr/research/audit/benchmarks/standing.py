@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from topawr.labels.readings import FROZEN, OTHER_TASK, REAL, REVERSED
-from topawr.research.benchmarks.catalog import Benchmark
-from topawr.research.benchmarks.metrics import CLOCK, Measured
+from topawr.research.audit.benchmarks.catalog import Benchmark
+from topawr.research.audit.benchmarks.metrics import CLOCK, Measured
 
 VIDEOS = (REAL, FROZEN, REVERSED, OTHER_TASK, CLOCK)
 

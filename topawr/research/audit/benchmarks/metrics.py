@@ -10,9 +10,9 @@ from scipy.special import expit
 from topawr.assess.curves import is_share
 from topawr.labels.file import Labels
 from topawr.labels.readings import READINGS, REAL, has_control, reading
+from topawr.research.audit.benchmarks.layouts import Part
 from topawr.research.audit.finding import RewardAudit
-from topawr.research.audit.metrics import kendall_tau_a
-from topawr.research.benchmarks.layouts import Part
+from topawr.research.statistics import kendall_tau_a
 from topawr.support.arrays import Array
 
 # In place of a control's name: a reward that sees nothing, and rises evenly from 0 to 1.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from topawr.data.profile import DatasetProfile
-from topawr.research.benchmarks import layouts, metrics
+from topawr.research.audit.benchmarks import layouts, metrics
 from topawr.support.errors import TopawrError, unknown_choice
 
 # Those that TOPReward's and OpenGVL's authors have settings for.
