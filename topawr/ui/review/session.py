@@ -105,6 +105,9 @@ class Session:
         measurements: dict[int, Measurement] = {}
         dataset.fetch(episode.data for episode in dataset.episodes)
         for episode in dataset.episodes:
+            with self._lock:  # so it also waits while a mark is being answered
+                if self._view is not view:
+                    return
             marks_file.identities.read_ahead(episode)
             if labelled:
                 measurements |= match_on_disk(labelled.labels, [episode]).measurements

@@ -58,7 +58,7 @@ function makeEndings() {
   function update() {
     const numbers = rows.filter(isInDoubt).map((row) => row.episode);
     question.hidden = !overview.cameras.length || (!numbers.length && view !== "endings");
-    question.querySelector("small").textContent = numbers.length ? `${numbers.length} in doubt` : "All answered";
+    question.querySelector("small").textContent = numbers.length || "";
     if (!question.hidden && numbers.length && previewed !== String(numbers)) {
       previewed = String(numbers);
       preview(numbers.slice(0, PREVIEWS)).catch(() => { previewed = null; });
