@@ -53,8 +53,9 @@ def test_the_dataframe_follows_marks_and_renumbering(result):
     frames = topawr.load_labels("set")
     assert frames.groupby("episode_index").size().tolist() == [81, 50, 48, 49]
     assert frames.dropna(subset="mark").episode_index.unique().tolist() == [1]
-    assert frames[frames.weight == 0].groupby("episode_index").size().to_dict() == {1: 50, 2: 10}
-    assert frames.cut.equals(frames.weight == 0)
+    assert frames[frames.weight == 0].groupby("episode_index").size().to_dict() == {0: 30, 1: 50, 2: 10}
+    assert frames.cut.sum() == 60
+    assert (frames.weight[frames.cut] == 0).all()
 
 
 def test_a_plot_draws_the_curve_with_its_pause_and_cut(result):

@@ -131,16 +131,17 @@ def test_a_fitted_model_scores_as_when_it_was_saved():
     np.testing.assert_allclose(whole.progress[::6], [0.007, 0.298, 0.587, 0.885, 0.99], atol=0.01)
 
 
-def test_marks_find_their_episodes():
+@pytest.mark.parametrize("folder", [V1, V2])
+def test_marks_find_their_episodes(folder):
     root = tiny.copy()
-    shutil.copy(V1 / "marks.json", root / "scores")
+    shutil.copy(folder / "marks.json", root / "scores")
     assert read_marks(open_dataset(str(root))) == {
         1: Mark("good"),
         2: Mark(dismissed=(Dismissed("undone", (0.0, 2.4)),)),
         4: Mark("bad"),
         7: Mark(cuts=((3, 8),), restored=((10, 12),)),
     }
-    marks = json.loads((V1 / "marks.json").read_text())
+    marks = json.loads((folder / "marks.json").read_text())
     for place in (0, 1):  # by the joints alone, then by the video alone
         episodes = [each | {"fingerprints": [each["fingerprints"][place]]} for each in marks["episodes"]]
         (root / "scores/marks.json").write_text(json.dumps(marks | {"episodes": episodes}))

@@ -9,7 +9,7 @@ from topawr.assess.pieces import KEPT, SHORT, Reasons
 from topawr.data.choose import as_ranges
 from topawr.labels.findings import seconds_of
 
-_MEANINGS = {flaw.reason: flaw.meaning for flaw in FLAWS} | {SHORT: "Too short after a cut"}
+MEANINGS = {flaw.reason: flaw.meaning for flaw in FLAWS} | {SHORT: "Too short after a cut"}
 # A line of the summary names this many stretches.
 _NAMED = 4
 
@@ -38,7 +38,7 @@ def removals(reasons: Mapping[int, Reasons], fps: float) -> list[Removal]:
 def removal_lines(removed: Sequence[Removal]) -> list[str]:
     """For each reason: the whole episodes, and the longest stretches."""
     lines = []
-    for reason, meaning in _MEANINGS.items():
+    for reason, meaning in MEANINGS.items():
         own = [each for each in removed if each.reason == reason]
         whole = {each.episode for each in own if each.seconds is None}
         stretches = sorted(((*x.seconds, x.episode) for x in own if x.seconds), key=lambda x: x[0] - x[1])

@@ -173,6 +173,12 @@ def control_curves(measurements: Sequence[Measurement], progress_from: str) -> d
     return {name: own for name, own in curves.items() if own}
 
 
+def mean_curve(curves: list[Array], points: int = 21) -> list[float]:
+    """Of curves of any lengths, each from its own first value."""
+    places = np.linspace(0, 1, points)
+    return np.mean([np.interp(places, np.linspace(0, 1, len(x)), x - x[0]) for x in curves], axis=0).tolist()
+
+
 def gains_of(curves: dict[str, dict[int, Array]]) -> Gains:
     return {name: {n: curve[-1] - curve[0] for n, curve in own.items()} for name, own in curves.items()}
 

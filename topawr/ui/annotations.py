@@ -4,14 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 from topawr.assess.assessment import Assessed
-from topawr.assess.flaws.registry import FLAWS
 from topawr.assess.pieces import KEPT
+from topawr.assess.removals import MEANINGS
 from topawr.labels.findings import Finding
 from topawr.labels.measurement import UNSURE, Measurement
 from topawr.support.arrays import Spans, spans_of
 from topawr.ui import charts
-
-_MEANINGS = {flaw.reason: flaw.meaning for flaw in FLAWS}
 
 
 def outline(episode: Assessed) -> dict[str, Any]:
@@ -45,8 +43,7 @@ def drawn(episode: Assessed, points: int) -> dict[str, Any]:
         "weight": charts.thinned(episode.weights, points),
         "kept": stretches.pop(KEPT, []),
         "left_out": [
-            {"reason": reason, "meaning": _MEANINGS.get(reason, "Too short after a cut"), "stretches": times}
-            for reason, times in stretches.items()
+            {"reason": reason, "meaning": MEANINGS[reason], "stretches": times} for reason, times in stretches.items()
         ],
         "unsure": take.notes.get(UNSURE, []),
         "notes": _notes(take.measurement, take.fps) if take.measurement else {},

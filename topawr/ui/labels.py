@@ -13,10 +13,9 @@ from topawr.assess.assessment import Assessed, assess
 from topawr.assess.detection import detection_of
 from topawr.assess.facts import Facts
 from topawr.assess.flaws.idle import IDLE
-from topawr.assess.signal import confidence, control_curves, signal_of
+from topawr.assess.signal import confidence, control_curves, mean_curve, signal_of
 from topawr.data.dataset import Dataset
 from topawr.data.video import Footage
-from topawr.research.audit.finding import mean_curve
 from topawr.support.texts import as_cell
 from topawr.ui import charts
 from topawr.ui.annotations import drawn, outline, stretches_of

@@ -59,8 +59,8 @@ class Media:
                     advance(1)
 
 
-def encode_plain(path: Path, footage: Footage, fps: float) -> None:
-    _encode(path, footage, fps, lambda frame, _: fitted(frame))
+def encode_plain(path: Path, footage: Footage, fps: float, every_frame: bool = False) -> None:
+    _encode(path, footage, fps, lambda frame, _: fitted(frame), every_frame)
 
 
 def _is_whole(path: Path, frames: int) -> bool:
@@ -74,8 +74,10 @@ def _shown(footage: Footage, fps: float) -> np.ndarray:
     return np.unique([*range(0, len(footage), max(1, int(fps // _FPS))), len(footage) - 1])
 
 
-def _encode(path: Path, footage: Footage, fps: float, paint: Callable[[Frames, int], Frames]) -> None:
-    chosen = _shown(footage, fps)
+def _encode(
+    path: Path, footage: Footage, fps: float, paint: Callable[[Frames, int], Frames], every_frame: bool = False
+) -> None:
+    chosen = np.arange(len(footage)) if every_frame else _shown(footage, fps)
     with Film(path, fps, "libx264", _ENCODING) as film:
         for number, frame in zip(chosen.tolist(), with_repeats(footage.decode, footage.stamps[chosen]), strict=True):
             film.add(paint(frame, number), number)

@@ -11,7 +11,7 @@ from topawr.assess.assessment import assess
 from topawr.assess.curves import curves_of
 from topawr.assess.detection import Detection, detection_of
 from topawr.assess.facts import stored_facts
-from topawr.assess.signal import Signal, control_curves, gains_of, leads_of, signal_of
+from topawr.assess.signal import Signal, control_curves, gains_of, leads_of, mean_curve, signal_of
 from topawr.assess.success import roc_auc, success_scores
 from topawr.data.choose import Skipped
 from topawr.data.dataset import Dataset
@@ -26,7 +26,6 @@ from topawr.sim.truth import read_truth
 from topawr.support.arrays import Array
 
 _PAPER_PREFIXES = 15
-_CURVE_POINTS = 21
 
 
 @dataclass(frozen=True)
@@ -111,11 +110,6 @@ def audit_reward(
         wordings_by=wordings_by,
         detection=detection_of(assess(facts.with_outcomes(Outcomes(outcomes))), labels),
     )
-
-
-def mean_curve(curves: list[Array]) -> list[float]:
-    places = np.linspace(0, 1, _CURVE_POINTS)
-    return np.mean([np.interp(places, np.linspace(0, 1, len(x)), x - x[0]) for x in curves], axis=0).tolist()
 
 
 def _paper_prefixes(curve: Array) -> Array:

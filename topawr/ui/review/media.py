@@ -49,7 +49,7 @@ class Videos:
                 footage = _footage(dataset, episode, camera)
                 with replacing(path) as scratch:
                     if converted or episode.data is None or not _plays_in_browsers(footage):
-                        encode_plain(scratch, footage, episode.fps)
+                        encode_plain(scratch, footage, episode.fps, every_frame=True)
                     else:
                         write_video(footage, episode.fps, scratch)
         return path
