@@ -37,7 +37,7 @@ class Hub(BaseHTTPRequestHandler):
     """`me/cubes` has the server's `files`, and `others` has the other repositories."""
 
     def repository(self):
-        name = re.search(r"me/[\w.-]+|$", self.path)[0]
+        name = re.search(r"(me|teetone)/[\w.-]+|$", self.path)[0]
         return name, Repository(self.server.files) if name == "me/cubes" else self.server.others.get(name)
 
     def do_GET(self):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ import topawr
 from tests import child, rig
 from topawr.hardware import guard, port, survey
 from topawr.hardware.calibration import read_calibration
+from topawr.policies.card import read_card
 from topawr.sim import servos
 from topawr.sim.server import VirtualArm
 from topawr.sim.tasks import TASKS
@@ -205,7 +207,8 @@ def test_cameras_can_be_mapped_and_must_show_the_right_thing(arm, camera_policy)
     assert "Cannot open the camera" in faults(topawr.doctor(profile, policy=camera_policy, cameras={"front": "./none"}))
 
     other = rig.demanding(REST_POSE, camera_policy, arm.link.with_name("other"))
-    (other / "config.json").write_text((other / "config.json").read_text().replace("120,", "480,"))
+    card = read_card(other)
+    replace(card, views={key: view.repeat(4, axis=0) for key, view in card.views.items()}).save(other)
     assert "trained on 160×480" in faults(topawr.doctor(profile, policy=other, cameras={"front": "top"}))
     arm.eye.colours[:] = 0
     assert "only black" in faults(topawr.doctor(profile))

@@ -3,15 +3,14 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import topawr
 from benchmarks.footage import TASK, moving_picture, write_video
+from tests.data.test_hub import Repository, files_of, serving
 from tests.scripted import square_at
-from topawr.data import hub
 from topawr.data.profile import DatasetProfile
 from topawr.research.audit.benchmarks.catalog import find_benchmark
 from topawr.rewards.chaining import Around
@@ -76,21 +75,10 @@ def test_topreward_is_graded_by_its_final_odds_and_a_clock_is_called_out(graded,
 
 
 def test_from_the_hub_only_the_chosen_videos_are_downloaded(graded, monkeypatch):
-    names, fetched = [x.relative_to(graded).as_posix() for x in graded.rglob("*.*")] + ["train/metadata.jsonl"], []
-
-    def download(repo_id, name, local_dir, **_):
-        fetched.append((repo_id, name))
-        (local_dir / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(graded / name, local_dir / name)
-
-    api = SimpleNamespace(
-        dataset_info=lambda *_, **__: SimpleNamespace(sha="a" * 40),
-        list_repo_tree=lambda *_, **__: [SimpleNamespace(path=name, blob_id=name) for name in names],
-    )
-    monkeypatch.setattr(hub, "HfApi", lambda: api)
-    monkeypatch.setattr(hub, "hf_hub_download", download)
-    result = topawr.audit(benchmark="roborewardbench", reward=sees, episodes="3")
-    assert fetched == [("teetone/RoboReward", name) for name in ("test/metadata.jsonl", "test/b/3.mp4")]
+    with serving({}, monkeypatch) as hub:
+        hub.others["teetone/RoboReward"] = Repository(files_of(graded) | {"train/metadata.jsonl": b""})
+        result = topawr.audit(benchmark="roborewardbench", reward=sees, episodes="3")
+    assert hub.fetched == {"test/metadata.jsonl", "test/b/3.mp4"}
     assert (values(result)["real"], result.skipped) == (2, [])
 
 

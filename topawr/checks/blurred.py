@@ -24,7 +24,8 @@ def check(recording: Recording) -> Iterator[Finding]:
         for index, video in videos.items():
             blur, frames = video.stats.blur, video.stats.frames
             is_new = ~recording.covered(index, CAMERA_FAULTS, camera)[frames] & ~recording.is_dim(camera, index)
-            for first, stop in spans_of(is_new & (blur > 0.85 * limit)):
+            # A blur lasts until the picture is nearer to sharp than to blurred.
+            for first, stop in spans_of(is_new & (blur > (usual + limit) / 2)):
                 seconds = (frames[stop - 1] - frames[first] + frames[1]) / video.episode.fps
                 if seconds >= _LEAST_S and np.median(blur[first:stop]) > limit:
                     text = f"The camera {short_name(camera)} is blurred. Clean its lens, and turn off its autofocus."
