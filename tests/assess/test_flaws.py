@@ -8,8 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 from tests.assess.made_up import GOOD, assessed, episode, facts_of, removed, with_noise
-from topawr.assess.assessment import assess
-from topawr.assess.weighting.methods import METHODS
+from topawr.assess.assessment import assess, assess_together
+from topawr.assess.weighting.methods import METHODS, Weighting
 from topawr.labels.findings import Finding
 from topawr.labels.marks import Dismissed, Mark
 from topawr.labels.measurement import GIVEN_WEIGHT
@@ -87,6 +87,20 @@ def test_a_detour_is_closed_unless_a_part_of_it_is_restored():
     assert assessed([ASIDE, *GOOD])[0].pieces == [((0, 50), (80, 131))]
     pieces = assessed([ASIDE, *GOOD], {0: Mark(restored=((60, 65),))})[0].pieces
     assert pieces == [((0, 50),), ((60, 65),), ((80, 131),)]
+
+
+def test_a_cut_inside_a_detour_splits_the_episode():
+    assert assessed([ASIDE, *GOOD], {0: Mark(cuts=((60, 65),))})[0].pieces == [((0, 50),), ((80, 131),)]
+
+
+@pytest.mark.parametrize(
+    ("flawed", "reason"),
+    [({"stated": 0.0}, "failed"), ({"findings": (Finding(0, "camera_dark", None, "", "top"),)}, "camera")],
+)
+def test_a_dismissed_pause_brings_back_nothing_of_a_failed_or_dark_episode_but_a_restored_one_does(flawed, reason):
+    take = replace(WAITS, **flawed)
+    assert removed(take, marks={0: Mark(dismissed=(Dismissed("idle", (5.1, 8.0)),))}) == {reason: ((0, 131),)}
+    assert removed(take, marks={0: Mark(restored=((51, 80),))}) == {reason: ((0, 51), (80, 131))}
 
 
 def test_undone_work_goes_and_splits_the_episode_and_the_second_try_stays():
@@ -167,6 +181,18 @@ def test_a_fault_of_the_recording_costs_its_stretch_unless_the_user_overrules_it
 def test_a_copy_stays_if_its_original_is_marked_bad():
     copy = episode([0, 10], [0, 1], findings=[Finding(0, "duplicate", None, "", original=1)])
     assert removed(copy, marks={1: Mark("bad")}) == {}
+
+
+def test_a_copys_original_is_in_its_own_dataset_under_any_task():
+    copy = episode([0, 10], [0, 1], task="other", findings=[Finding(0, "duplicate", None, "", original=1)])
+    assert removed(copy) == {"duplicate": ((0, 101),)}
+    datasets = [facts_of([replace(copy, task="task"), *GOOD], {1: Mark("bad")}), facts_of(GOOD)]
+    assert assess_together(datasets, Weighting(), 20)[0].episodes[0].pieces == [((0, 101),)]
+
+
+def test_a_dark_episode_goes_although_it_is_alone_in_its_task():
+    dark = episode([0, 10], [0, 1], task="other", findings=[Finding(0, "camera_dark", None, "", "top")])
+    assert removed(dark) == {"camera": ((0, 101),)}
 
 
 def test_a_camera_that_is_faulty_everywhere_removes_nothing():

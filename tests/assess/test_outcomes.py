@@ -29,13 +29,22 @@ def detected(takes, marks=None):
     ("takes", "failed", "in_doubt"),
     [
         (endings(1, 0.9, 0.8, 0.85, 0.95), [], []),
-        (endings(1, 0.95, 0.3, 0.97, 0.2), [2, 4], []),
-        (endings(1, 0.95, 0.3, 0.97, 0.2, outcomes={4: 1, 0: 0.5}), [0, 2], []),
+        (endings(1, 0.95, 0.3, 0.97, 0.2, 0.99, 0.96), [2, 4], []),
+        (endings(1, 0.95, 0.3, 0.97, 0.2), [], [2, 4]),
+        (endings(1, 0.95, 0.3, 0.97, 0.2, 0.99, 0.96, 0.98, outcomes={4: 1, 0: 0.5}), [0, 2], []),
         (endings(1, 0.9, 0.3, 0.3, 0.2, finished={1: False, 2: True, 3: None, 4: False}), [4], [1, 3]),
         (endings(*[0.4] * 20, *[1] * 8), list(range(20)), []),
         (endings(*[0.4] * 5, *[1] * 5, tasks="aaaaabbbbb"), [], []),
     ],
-    ids=["all end well", "two end short", "known outcomes", "the reward's word", "most fail", "two tasks"],
+    ids=[
+        "all end well",
+        "two end short",
+        "too few to tell",
+        "known outcomes",
+        "the reward's word",
+        "most fail",
+        "two tasks",
+    ],
 )
 def test_a_failure_needs_two_witnesses(takes, failed, in_doubt):
     found = detected(takes)
@@ -111,6 +120,13 @@ def like_a_vlm(rng):
 def test_with_scores_as_vague_as_a_vlms_no_flawless_episode_loses_half_its_frames(seed):
     rng = np.random.default_rng(seed)
     assert min((each.weights > 0).mean() for each in assessed([like_a_vlm(rng) for _ in range(50)])) > 0.5
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_nor_do_a_few_vague_scores_make_a_failure(count):
+    rng = np.random.default_rng(0)
+    outcomes = [x.outcome for _ in range(100) for x in assessed([like_a_vlm(rng) for _ in range(count)])]
+    assert outcomes.count("failure") <= 0.005 * len(outcomes)
 
 
 def test_a_witness_that_passes_its_check_decides_in_place_of_the_vlm():

@@ -91,14 +91,15 @@ def assess_together(
 
     thresholds = {}
     outcomes: dict[Take, Outcome] = {}
-    flaws: dict[Take, list[tuple[Flaw, Found]]] = defaultdict(list)
     for name, task in tasks.items():
         scored = {take: scores[take.measurement] for take in task.takes if take.measurement}
         if threshold := fit_threshold(scored):
             thresholds[name] = threshold
-        outcomes |= (of_task := outcomes_of(task, scored, threshold))
-        for flaw in FLAWS:
-            for found in flaw.find(task, of_task):
+        outcomes |= outcomes_of(task, scored, threshold)
+    flaws: dict[Take, list[tuple[Flaw, Found]]] = defaultdict(list)
+    for flaw in FLAWS:
+        for task in [Task(takes, sees_object)] if flaw.always else tasks.values():
+            for found in flaw.find(task, {take: outcomes[take] for take in task.takes}):
                 flaws[found.take].append((flaw, found))
 
     prunes = weighting.resolved().method == PRUNE
@@ -117,8 +118,8 @@ def _takes(datasets: Sequence[Facts]) -> tuple[list[list[Take]], dict[Measuremen
     """Each dataset's episodes with their marks and curves, and the success score of each measurement."""
     curves = curves_together([facts.labels for facts in datasets if facts.labels])
     by_dataset, scores = [], dict[Measurement, float]()
-    for facts in datasets:
-        takes = [replace(take, mark=facts.marks.get(take.index, NO_MARK)) for take in facts.takes]
+    for place, facts in enumerate(datasets):
+        takes = [replace(take, dataset=place, mark=facts.marks.get(take.index, NO_MARK)) for take in facts.takes]
         by_dataset.append([replace(x, curve=curves[x.measurement]) if x.measurement else x for x in takes])
         if facts.labels:
             preferred = next(iter(success_scores(facts.labels).values()))
@@ -132,6 +133,7 @@ def _assessed(
     """Without its weights, which depend on the other episodes."""
     prunes = prunes and not (take.curve and take.curve.weight is not None)  # another program's weights stay as they are
     heeded = [(flaw, found) for flaw, found in flaws if (prunes or flaw.always) and flaw.reason not in keep]
+    heeded = [(flaw, found) for flaw, found in heeded if not (found.finding and take.mark.dismisses(found.finding))]
     sure = [(flaw, found) for flaw, found in heeded if found.is_sure]
     pieces, reasons = cut_up(take, sure, prunes)
     doubts = reasons_of(take, [(flaw, found) for flaw, found in heeded if not found.is_sure])

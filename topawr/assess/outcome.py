@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
 
 from topawr.assess.takes import OTHER_STAGE, Take, Task
 from topawr.assess.weighting.advantage import CLOCK_DOUBT
@@ -17,6 +18,8 @@ type Outcome = Literal["success", "failure", "in doubt", "finished", "unknown"]
 _SHORTFALL = 0.22
 # A second one is the reward's own word, a proven threshold, or an ending so many σ below the successes.
 _OUTLIER = 6.0
+# Few episodes tell σ badly. Then it takes so many σ that a success is there this seldom.
+_SELDOM = 1e-4
 # After the last release, an episode that moves for less than this share of the usual time was stopped early.
 _STOPPED_EARLY = 0.7
 
@@ -55,7 +58,8 @@ def fit_threshold(scores: Mapping[Take, float]) -> Threshold | None:
 
 def outcomes_of(task: Task, scores: Mapping[Take, float], threshold: Threshold | None) -> dict[Take, Outcome]:
     outcomes: dict[Take, Outcome] = dict.fromkeys(task.takes, "unknown")
-    (median, sigma), stopped_early = task.successes, _stopped_after_the_work(task)
+    (median, sigma, count), stopped_early = task.successes, _stopped_after_the_work(task)
+    lowest = median - sigma * max(_OUTLIER, stdtrit(count - 1, 1 - _SELDOM)) if count > 1 else -np.inf
     for take in task.attempts:
         if take.corrections.all():
             continue
@@ -63,7 +67,7 @@ def outcomes_of(task: Task, scores: Mapping[Take, float], threshold: Threshold |
         doubt = task.noise + CLOCK_DOUBT * abs(take.clock[-1] - take.clock[0])
         is_short = take.gained[-1] + doubt < (1 - _SHORTFALL) * task.usual
         is_below = bool(threshold and threshold.is_proven and scores[take] < threshold.score)
-        is_outlier = FINISHED not in take.notes and take.gained[-1] < median - _OUTLIER * sigma
+        is_outlier = FINISHED not in take.notes and take.gained[-1] < lowest
         if finished:
             outcomes[take] = "finished"
         elif is_short and (finished is False or is_below or is_outlier):

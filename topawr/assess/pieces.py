@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from topawr.assess.flaws.failed import FAILED
 from topawr.assess.flaws.flaw import Flaw, Found
 from topawr.assess.takes import Take
 from topawr.support.arrays import Mask, Span, Spans, frames_of, spans_of
@@ -23,7 +24,8 @@ def cut_up(take: Take, flaws: Sequence[tuple[Flaw, Found]], prunes: bool) -> tup
     reasons = reasons_of(take, flaws)
     can_close = take.droppable.copy()
     for _, found in flaws:
-        if found.is_loop and (reasons[found.frames] != KEPT).all():
+        # What the user cut may be a hand that moved the object.
+        if found.is_loop and ((reasons != KEPT) & ~take.mask(take.mark.cuts))[found.frames].all():
             can_close |= found.frames
     pieces = []
     shortest = min(take.frames(_SHORTEST_S), take.length / 2) if prunes and take.mark.verdict != "good" else 0
@@ -39,9 +41,12 @@ def cut_up(take: Take, flaws: Sequence[tuple[Flaw, Found]], prunes: bool) -> tup
 
 def reasons_of(take: Take, flaws: Sequence[tuple[Flaw, Found]]) -> Reasons:
     reasons = np.full(take.length, KEPT, object)
+    restored = take.mark.restored_frames(take.length, take.fps)
     for flaw, found in reversed(flaws):
-        reasons[found.frames & ~take.corrections if flaw.spares_corrections else found.frames] = flaw.reason
-    reasons[take.mark.restored_frames(take.length, take.fps)] = KEPT
+        frames = found.frames & ~take.corrections if flaw.spares_corrections else found.frames
+        # To dismiss a pause or a mistake says nothing of a failure, or of a fault of the recording.
+        is_overruled = restored & take.mask(take.mark.restored) if flaw.always or flaw is FAILED else restored
+        reasons[frames & ~is_overruled] = flaw.reason
     return reasons
 
 

@@ -50,7 +50,8 @@ class Take:
     # How it is known to have ended, marks aside: 1 is success, 0 failure. And whether it was the user who said so.
     stated: float | None = None
     is_user_stated: bool = False
-    # These are filled in by `assess`. The curve is that of the labels.
+    # These are filled in by `assess`. The first is a place among those that train together. The curve is the labels'.
+    dataset: int = 0
     mark: Mark = NO_MARK
     curve: Curve | None = None
     # What its flaws are told by. None if no reward is believed.
@@ -129,10 +130,10 @@ class Task:
         return _SIGMAS * jitter([take.evidence.curve for take in self.takes if take.evidence]) if self.believed else 0.0
 
     @cached_property
-    def successes(self) -> tuple[float, float]:
-        """The median and the σ of what the episodes gain that get halfway. For a VLM, σ is a third of the gain."""
+    def successes(self) -> tuple[float, float, int]:
+        """Of the episodes that get halfway: the median gain, its σ and the count. A VLM's σ is a third of a gain."""
         gains = np.array([take.gained[-1] for take in self.attempts if take.gained[-1] >= self.usual / 2] or [0])
-        return float(np.median(gains)), float(np.median(np.abs(gains - np.median(gains))) / 0.6745)
+        return float(np.median(gains)), float(np.median(np.abs(gains - np.median(gains))) / 0.6745), len(gains)
 
     def stages(self, take: Take) -> Array:
         """How much of the task is done at each frame: by its progress, or else by its time in motion."""

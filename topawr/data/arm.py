@@ -18,6 +18,7 @@ _COMMANDS = re.compile(r"actions?(\..+)?")
 _GRIPPER = re.compile(r"grip|jaw|claw", re.IGNORECASE)
 # Not positions: these may jump.
 _RATES = re.compile(r"vel|speed|effort|torque|current|load|force|temp", re.IGNORECASE)
+_SPEED = re.compile(r"vel|speed", re.IGNORECASE)
 # A command belongs to a joint from this correlation with its position, or with its speed.
 _BELONGS = 0.8
 # A joint that is not used stays within this share of the widest joint's range, often on so few encoder steps.
@@ -81,7 +82,9 @@ def read_arm(dataset: Dataset, episodes: Sequence[Episode]) -> Arm:
     body = [joint for joint in joints if not joint.is_gripper] or joints
     poses = {i: np.column_stack([joint.positions[i] / joint.range for joint in body]) for i in body[0].positions}
     switches = [told for name, told in unmatched.items() if name in grippers or len(np.unique(all_values(told))) == 2]
-    return Arm(joints, openings, poses, _targets(joints, [told for told in switches if _is_used(told, widest)]))
+    drives = [_summed(told) for name, told in unmatched.items() if _SPEED.search(name)]
+    others = [told for told in (*switches, *drives) if _is_used(told, widest)]
+    return Arm(joints, openings, poses, _targets(joints, others))
 
 
 def is_gripper(name: str, place: int, names: Collection[str]) -> bool:
@@ -122,8 +125,12 @@ def _openings(series: Series) -> Series:
     return {index: values / (-usual if is_inverse else usual) for index, values in series.items()}
 
 
+def _summed(speeds: Series) -> Series:
+    return {index: np.cumsum(values) for index, values in speeds.items()}
+
+
 def _targets(joints: list[Joint], others: list[Series]) -> Series:
-    """`others` are grippers and switches that have no measured joint."""
+    """`others` are grippers, switches and wheels that have no measured joint."""
     scaled = [(series, range_of(series) or 1) for series in others]
     for joint in joints:
         is_told = bool(joint.commands) and not joint.is_by_speed and range_of(joint.commands) > 0

@@ -51,10 +51,11 @@ def _of_joints(take: Take, finding: Finding) -> Mask | None:
 
 
 def _duplicates(task: Task, outcomes: Outcomes) -> Iterator[Found]:
-    usable = {take.index for take in task.takes if not take.mark.is_bad}
+    usable = {(take.dataset, take.index) for take in task.takes if not take.mark.is_bad}
 
     def copy(take: Take, finding: Finding) -> Mask | None:
-        return _stretch(take, finding) if finding.kind == "duplicate" and finding.original in usable else None
+        is_copy = finding.kind == "duplicate" and (take.dataset, finding.original) in usable
+        return _stretch(take, finding) if is_copy else None
 
     return _faults(copy, task, outcomes)
 

@@ -31,7 +31,7 @@ class Flaw:
     reason: str
     meaning: str
     find: Callable[[Task, Outcomes], Iterable[Found]]
-    # Whether every weighting method leaves it out, and not only `prune`.
+    # Whether every weighting method leaves it out, and not only `prune`. It is then looked for in all tasks at once.
     always: bool = False
     # A person who took over from a policy is taken to do the right thing.
     spares_corrections: bool = False

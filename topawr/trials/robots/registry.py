@@ -22,8 +22,9 @@ _LONGEST_S = 3600
 
 def open_robot(name: str | Path, options: RobotOptions, resources: ExitStack) -> Robot:
     word, colon, _ = str(name).partition(":")
-    _require_options(word + colon, options)
-    return resolve_name(_KINDS.get(word + colon, _ARM))(str(name), options, resources)
+    robot = resolve_name(_KINDS.get(word + colon, _ARM))
+    _require_options(word + colon, robot.has_operator, options)
+    return robot(str(name), options, resources)
 
 
 def require_seconds(flag: str, seconds: float | None) -> None:
@@ -31,14 +32,14 @@ def require_seconds(flag: str, seconds: float | None) -> None:
         raise TopawrError(f"{flag} {seconds:g} is out of range.", f"Give seconds, above 0 and up to {_LONGEST_S}.")
 
 
-def _require_options(kind: str, options: RobotOptions) -> None:
+def _require_options(kind: str, has_operator: bool, options: RobotOptions) -> None:
     if options.success_reward is not None and not (kind == "env:" and math.isfinite(options.success_reward)):
         cause = "--success-reward takes a number, and is only for --robot env:NAME."
         raise TopawrError(cause, "Correct it, or leave it out.")
     if options.scripted_operator and kind != "sim":
         raise TopawrError("The scripted operator works only with --robot sim.", "Leave it out.")
     for flag, value in (("--teleop-port", options.teleop_port), ("--countdown", options.countdown)):
-        if value is not None and kind in _KINDS:
+        if value is not None and not has_operator:
             raise TopawrError(f"{flag} is for an arm, real or virtual.", "Leave it out, or give --robot so101.")
     if options.teleop_port is not None and not str(options.teleop_port).strip():
         raise TopawrError("--teleop-port is empty.", "`lerobot-find-port` shows the leader arm's port.")
