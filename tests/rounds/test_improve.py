@@ -9,9 +9,13 @@ from lerobot.datasets import LeRobotDataset
 
 import topawr
 from topawr.commands import learning
+from topawr.data.dataset import open_dataset
+from topawr.hardware.recorder import Recorder
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.policies.entrants import load_entrant
 from topawr.support.errors import TopawrError
+from topawr.trials import loop
+from topawr.trials.plan import read_log
 
 # The operator first reacts after about 4.5 s.
 QUICK = {"scripted_operator": True, "time_limit": 7}
@@ -62,7 +66,59 @@ def test_the_same_command_continues_and_the_report_shows_the_rounds(improved, cl
     assert content["best"] == str(before.best)
     assert {"successes", "trials", "interventions", "policy"} <= content["rounds"][0].keys()
     assert topawr.improve("sim", 1).output_dir == folder  # its best policy is now the latest here
-    assert f"that of round {before.best.parent.name[-1]}" in topawr.report(folder).path.read_text()
+    report = topawr.report(folder)
+    assert f"that of round {before.best.parent.name[-1]}" in (page := report.path.read_text())
+    assert "Trials of round 1" in page
+    assert len([video for video in report.videos.glob("*.mp4") if video.name in page]) == 4
+
+
+def trained_on(result):
+    return json.loads((result.rounds[-1].policy / "data.json").read_text())["datasets"][0]
+
+
+@pytest.mark.parametrize("is_relabelled", [True, False])
+def test_demonstrations_that_were_recorded_since_the_first_policy_join_the_next_round(recorded, is_relabelled):
+    topawr.export(recorded, out="demos", episodes="0-3", keep="all")
+    topawr.relabel("demos", reward="fitted")
+    data = {"repo_id": "demos", "episodes": "0,2"}
+    policy = topawr.train("awr_sim_pick_cube", dataset=data, steps=1, allow_clock=True).output_dir
+    topawr.export(recorded, out="more", episodes="0-5", keep="all")
+    shutil.copytree("more", "demos", dirs_exist_ok=True, ignore=shutil.ignore_patterns("scores"))
+    if is_relabelled:
+        topawr.relabel("demos", reward="fitted")
+    assert trained_on(topawr.improve("sim", 1, 1, policy, time_limit=1))["episodes"] == [0, 2, 4, 5]
+
+
+def test_the_parts_of_an_exports_split_episode_are_no_failures(recorded):
+    shutil.copytree(recorded, "demos")
+    topawr.relabel("demos", reward="fitted")
+    topawr.mark("demos", good="0", cut="0:2.0-3.5")
+    exported = topawr.export("demos", out="clean", keep="all")
+    assert [each.source_episode for each in exported.episodes[:2]] == [0, 0]
+    policy = topawr.train("awr_sim_pick_cube", dataset={"repo_id": "clean"}, steps=1, allow_clock=True).output_dir
+    topawr.mark("clean", clear="0,1")
+    result = topawr.improve("sim", 1, 1, policy, time_limit=1)
+    assert not Path("clean/scores/topawr-improve.parquet").exists()
+    assert all(json.loads((result.rounds[0].policy / "data.json").read_text())["pieces"][:2])
+
+
+def test_no_trial_runs_without_room_for_its_recording(first, monkeypatch):
+    monkeypatch.setattr(loop, "free_bytes", lambda folder: 1000)
+    with pytest.raises(TopawrError, match="The recording of 3 trials may need"):
+        topawr.improve("sim", 1, 3, first, out="rounds")
+    assert not Path("rounds/round-0/trials/trials.jsonl").exists()
+
+
+def test_the_trials_stop_at_the_first_lost_recording_and_go_on_later(first, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Recorder, "save", full)
+        assert "was not recorded" in topawr.improve("sim", 1, 3, first, out="rounds", time_limit=1).stopped
+    assert len(read_log(Path("rounds/round-0/trials")).trials) == 1
+    assert topawr.improve("sim", 1, out="rounds", only="collect").start.trials == 3
+    assert len(open_dataset("rounds/round-0/trials/rollouts").episodes) == 2
 
 
 def test_collecting_and_training_on_two_machines_and_a_kill_between(first, cli, tmp_path, monkeypatch):

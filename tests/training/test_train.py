@@ -26,7 +26,7 @@ from topawr.labels.file import read_labels, write_labels
 from topawr.support import config, workspace
 from topawr.support.errors import TopawrError
 from topawr.support.files import try_lock
-from topawr.training import checkpoints, frames, losses, run
+from topawr.training import checkpoints, frames, losses
 from topawr.training.data import gather
 from topawr.training.policy import policy_config
 from topawr.training.recipe import load_recipe
@@ -350,7 +350,7 @@ def test_a_fault_leaves_the_last_good_checkpoint(fault, message, labelled, monke
 
 
 def test_too_little_disk_is_said_first(labelled, monkeypatch):
-    monkeypatch.setattr(run.shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(10**9, 10**9, 1000))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(10**9, 10**9, 1000))
     with pytest.raises(TopawrError, match="checkpoints need"):
         train(labelled)
 

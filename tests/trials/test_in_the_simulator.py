@@ -22,10 +22,11 @@ from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 from topawr.trials import rollouts
 from topawr.trials.judge import Opinion
+from topawr.trials.plan import read_log
 from topawr.trials.robots import registry
 from topawr.trials.robots.robot import Robot
-from topawr.trials.robots.simulator import SimStation
-from topawr.trials.station import Station, Tick
+from topawr.trials.robots.simulator import SimStation, Tick
+from topawr.trials.station import Station
 from topawr.trials.trials import Ruling
 from topawr.trials.vlm_judge import fit_threshold
 
@@ -173,6 +174,18 @@ def test_a_full_disk_stops_the_recording_and_not_the_trials(state_policy, monkey
     result = evaluate(state_policy, 3, record=True)
     assert (result.policies[0].trials, result.rollouts) == (3, None)
     assert "Recording has stopped" in capsys.readouterr().err
+
+
+def test_missed_ticks_are_filled_in_so_that_the_recorded_arm_is_no_faster(state_policy, monkeypatch):
+    act = SimStation.act
+    monkeypatch.setattr(SimStation, "act", lambda *given: act(*given)._replace(missed=2))
+    result = evaluate(state_policy, 1, record=True)
+    (trial,), dataset = read_log(result.output_dir).trials, open_dataset(str(result.rollouts))
+    (demo,), _ = load_demos(dataset, dataset.episodes, ["action", "observation.state"])
+    assert demo.episode.length == round(trial.seconds * dataset.fps) - 2 == 3 * trial.ticks - 2
+    for values in demo.columns.values():
+        np.testing.assert_allclose(values[1::3], values[:-1:3] + np.diff(values[::3], axis=0) / 3, atol=1e-3)
+        assert np.ptp(values, axis=0).max() > 0
 
 
 def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path):

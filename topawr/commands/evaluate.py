@@ -46,11 +46,13 @@ def evaluate(
     cues: str = "bell",
     round_index: int = 0,
     scripted_operator: bool = False,
+    must_record: bool = False,
 ) -> EvalResult:
     """Run `trials` trials of each policy. `robot` is "sim", "env:NAME", "so100", "so101" or a rig profile.
 
     The same call again continues an unfinished plan. The operator can take over with the leader arm on `teleop_port`.
     With `scripted_operator`, a script does that in the simulator. `round_index` is written into the recorded trials.
+    With `must_record`, they need room on the disk, and stop when a recording is lost.
     """
     paths = policy_paths(policy)
     require_trials(trials)
@@ -79,7 +81,8 @@ def evaluate(
         stopped = None
         if log.remaining() and not is_settled(log):
             model = load_judge(judge, card, device)
-            lineup = Lineup(entrants, card, conditions, log.folder, model.cameras if model else (), record, device)
+            judged_from = model.cameras if model else ()
+            lineup = Lineup(entrants, card, conditions, log.folder, judged_from, record, device, must_record)
             try:
                 TrialLoop(log, chosen, lineup, model).run(round_index)
             except Stop as stop:

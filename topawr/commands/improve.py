@@ -113,6 +113,7 @@ def _run(
             time_limit=setup.time_limit,
             success_reward=setup.success_reward,
             scripted_operator=setup.scripted_operator,
+            must_record=True,
             **station,
         )
         if result.stopped or result.skipped:

@@ -9,9 +9,14 @@ from typing import Any
 
 from topawr.commands.relabel import relabel
 from topawr.commands.train import as_settings, train
+from topawr.data.choose import as_ranges, choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
+from topawr.data.episode import Episode
 from topawr.data.profile import dataset_profile
 from topawr.labels.file import find_labels, label_folder, label_path, read_labels
+from topawr.labels.foreign import is_foreign
+from topawr.labels.match import read_labelled
+from topawr.labels.outcomes import stated_outcomes
 from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant
 from topawr.rewards.registry import WITHOUT_GPU
@@ -69,6 +74,7 @@ class Learner:
         for each in rollouts:
             self.label(each)
         fixed = {
+            "dataset.episodes": self._episodes,
             "dataset.labels": self.demo_labels.resolve(),
             "dataset.extra": [*self.recipe.dataset.extra, *(each.resolve() for each in rollouts)],
             "policy.path": parent.resolve(),
@@ -92,21 +98,42 @@ class Learner:
 
     @cached_property
     def demo_labels(self) -> Path:
-        """Those that the first policy learned from, if rollouts can be measured in the same way. Else fitted ones."""
-        data, demos = self.recipe.dataset, self._demonstrations()
+        """The first policy's, if they have the new episodes and rollouts can be measured in the same way. Else ours."""
+        data, demos, new = self.recipe.dataset, self._demonstrations(), self._new_episodes
         named, folder = Path(data.labels or "").expanduser(), label_folder(demos)
         moved = label_path(folder).with_stem(named.stem) if named.stem else None
-        for path in (named, moved, label_path(folder, _OWN_LABELS), find_labels(demos)):
-            if path and same_reward(path):
+        files = [x for x in (named, moved, label_path(folder, _OWN_LABELS), find_labels(demos)) if x and x.is_file()]
+        rewards = {path: reward for path in files if (reward := same_reward(path))}
+        for path in rewards:
+            if len(read_labelled(path, new).measurements) == len(new):
                 return path
-        note("The rounds need progress labels that new episodes can share, so the fitted reward learns them now.")
-        options: dict[str, Any] = {
-            "reward": WITHOUT_GPU,
-            "name": _OWN_LABELS,
-            "together_with": data.extra,
-            "device": self.device,
-        }
-        return relabel(demos.repo_id, root=demos.root, episodes=data.episodes, **options).path
+        options: dict[str, Any] = {"name": _OWN_LABELS, "episodes": self._episodes, "device": self.device}
+        if files and not is_foreign(files[0]):  # what the user or an export has said, new labels could not know
+            stated = stated_outcomes(demos, None, read_labelled(files[0], demos.episodes))
+            options["outcomes"] = {index: stated.values[index] for index in stated.given} or None
+        if rewards:
+            options |= next(iter(rewards.values())) | {"server": self.server}
+        else:
+            note("The rounds need progress labels that new episodes can share, so the fitted reward learns them now.")
+            options |= {"reward": WITHOUT_GPU, "together_with": data.extra}
+        return relabel(demos.repo_id, root=demos.root, **options).path
+
+    @cached_property
+    def _new_episodes(self) -> list[Episode]:
+        """Those that were recorded after the first policy was trained, unless the user chooses the episodes."""
+        if any(setting.startswith("dataset.episodes=") for setting in self.settings):
+            return []
+        demos = self._demonstrations()
+        last = choose_episodes(demos, self.recipe.dataset.episodes)[-1].index
+        new = [x for x in demos.episodes if x.index > last and x.index >= self.first.card.total_episodes]
+        if new:
+            note(f"The demonstrations have new episodes, and the rounds use them: {as_ranges(x.index for x in new)}.")
+        return new
+
+    @property
+    def _episodes(self) -> str:
+        chosen = choose_episodes(self._demonstrations(), self.recipe.dataset.episodes)
+        return as_ranges(episode.index for episode in (*chosen, *self._new_episodes))
 
     def _reward(self) -> dict[str, Any]:
         return (same_reward(self.demo_labels) or {}) | {"server": self.server, "device": self.device}

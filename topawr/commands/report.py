@@ -21,7 +21,7 @@ from topawr.training.recipe import RECIPE_FILE
 from topawr.trials.plan import PLAN_FILE
 from topawr.ui.labels import labels_section
 from topawr.ui.page import Section, require_replaceable, write_page
-from topawr.ui.rounds import rounds_section
+from topawr.ui.rounds import rounds_sections
 from topawr.ui.runs import audit_section, evaluation_section, training_section
 from topawr.ui.videos import Media
 
@@ -29,7 +29,7 @@ from topawr.ui.videos import Media
 @dataclass(frozen=True)
 class ReportResult(Result):
     path: Path
-    # The kind of each section: labels, audit, training, evaluation or rounds.
+    # The kind of each path that it shows: labels, audit, training, evaluation or rounds.
     sections: list[str]
     # The folder that has to travel with the page, if it has videos.
     videos: Path | None
@@ -60,14 +60,15 @@ def report(
     with claimed(wanted, bool(out), "--out") as page:
         require_replaceable(page)
         media = Media(page.with_name(f"{page.stem}_files"))
-        builders: dict[str, Callable[[Path], Section]] = {
-            "labels": lambda path: _labels(path, repo_id, outcomes, episodes, media if videos else None, overlay),
-            "audit": audit_section,
-            "training": training_section,
-            "evaluation": lambda path: evaluation_section(path, media if videos else None),
-            "rounds": rounds_section,
+        filming = media if videos else None
+        builders: dict[str, Callable[[Path], list[Section]]] = {
+            "labels": lambda path: [_labels(path, repo_id, outcomes, episodes, filming, overlay)],
+            "audit": lambda path: [audit_section(path)],
+            "training": lambda path: [training_section(path)],
+            "evaluation": lambda path: [evaluation_section(path, filming)],
+            "rounds": lambda path: rounds_sections(path, filming),
         }
-        sections = [builders[kind](path) for kind, path in found]
+        sections = [section for kind, path in found for section in builders[kind](path)]
         with writing(page, "Free some space, or give --out a place on another disk. --no-videos needs less."):
             media.write()
             write_page(page, sections)

@@ -76,6 +76,8 @@ def _measurement(piece: Piece, episode: Episode, settings: Settings) -> Measurem
     notes = {key: old.notes[key] for key in (names.OUTCOME_GIVEN, names.FINISHED) if key in old.notes}
     if (outcome := _outcome(piece)) is not None:
         notes[names.OUTCOME] = outcome
+    if outcome != take.known:  # so that a new `relabel` remembers it
+        notes[names.OUTCOME_GIVEN] = True
     if names.UNSURE in old.notes:
         notes[names.UNSURE] = _retimed(old.notes[names.UNSURE], frames, episode.fps)
     fingerprint = episode.footage(camera).fingerprint if camera else f"{old.fingerprint}-{frames[0]}"

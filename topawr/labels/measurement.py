@@ -84,7 +84,9 @@ class Settings:
     def shares_scale(self, other: "Settings") -> bool:
         """The scope of a fitted reward covers its cameras."""
         camera = other.camera if self.is_fitted else self.camera
-        return replace(self, wordings=other.wordings, camera=camera) == other
+        is_export = self.is_fitted and EXPORTED in (self.options | other.options)  # it has the source's model
+        options = other.options if is_export else self.options
+        return replace(self, wordings=other.wordings, camera=camera, options=options) == other
 
     def task_of(self, recorded_task: str) -> str:
         return task_in_use(self.wordings, recorded_task)

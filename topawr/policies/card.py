@@ -83,6 +83,8 @@ class Card:
     lowest_poses: dict[str, list[Vector]] = field(default_factory=dict)
     # The wrists that pass from +180° to −180°. Their `action_range` goes on beyond that.
     wrapping: list[str] = field(default_factory=list)
+    # How many episodes its dataset had, used or not. Those that come after them are new.
+    total_episodes: int = 0
 
     def __post_init__(self) -> None:
         states = [self.first_frame.get(STATE, self.start_pose), *self.lowest_poses.get(STATE, ())]
@@ -186,6 +188,7 @@ def describe(
         views={camera: footage.read([frame])[0] for camera, footage in example.footage.items()},
         scene=dataset.scene,
         area=dataset.area,
+        total_episodes=len(dataset.episodes),
         input_names=input_names(dataset),
         first_frame={key: example.columns[key][frame].tolist() for key in (STATE, ACTION)},
         **_motion(shown, dataset.fps),

@@ -6,7 +6,7 @@ from typing import Any
 from topawr.assess.signal import signal_of
 from topawr.labels import foreign
 from topawr.labels.file import model_path, read_labels
-from topawr.labels.measurement import EXPORTED, FOREIGN
+from topawr.labels.measurement import FOREIGN
 from topawr.labels.readings import READINGS
 
 
@@ -16,7 +16,7 @@ def same_reward(labels: Path) -> dict[str, Any] | None:
         return None
     held = read_labels(labels)
     settings, options = held.settings, held.settings.options
-    if settings.reward == FOREIGN or options.get(EXPORTED):
+    if settings.reward == FOREIGN:
         return None
     task = settings.wordings[0] if settings.wordings else None
     shared = {"reward": settings.reward, "camera": settings.camera, "task": task}

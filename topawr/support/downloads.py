@@ -1,7 +1,6 @@
 """Models' files from the Hub. Its library would begin a download that cannot fit, so the size is checked first."""
 
 import json
-import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
 
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
+from topawr.support.files import free_bytes
 from topawr.support.hub import hub_errors
 
 _WEIGHTS = "model.safetensors"
@@ -50,8 +50,7 @@ def _announce(model: str, absent: Sequence[str]) -> None:
         return
     size = sum(get_hf_file_metadata(hf_hub_url(model, name)).size or 0 for name in absent)
     cache = Path(constants.HF_HUB_CACHE)
-    cache.mkdir(parents=True, exist_ok=True)
-    if size > (free := shutil.disk_usage(cache).free):
+    if size > (free := free_bytes(cache)):
         raise TopawrError(
             f"{model} is a download of {_amount(size)}, but {cache} has only {_amount(free)} free.",
             "Free some space, or set HF_HOME to a folder on another disk.",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 import uuid
 import zlib
@@ -42,6 +43,11 @@ def writing(place: Path, remedy: str = "Free some space, or check the permission
         yield
     except OSError as error:
         raise TopawrError(f"Cannot write {place}: {error.strerror or first_line(error)}.", remedy) from error
+
+
+def free_bytes(folder: Path) -> int:
+    """On the disk of a folder, which need not exist yet."""
+    return shutil.disk_usage(next(x for x in (folder, *folder.absolute().parents) if x.exists())).free
 
 
 def write_json(path: Path, content: object) -> None:

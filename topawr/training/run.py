@@ -1,7 +1,6 @@
 """One training run: its folder, its policy, and the checks before the first step."""
 
 import math
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
 from topawr.support.console import note
 from topawr.support.devices import is_out_of_memory
 from topawr.support.errors import TopawrError
-from topawr.support.files import shown
+from topawr.support.files import free_bytes, shown
 from topawr.training import policy as policies
 from topawr.training.announcing import announce_weights
 from topawr.training.augmentation import require_random
@@ -218,7 +217,7 @@ def _require_disk(folder: Path, checkpoint_bytes: int, recipe: Recipe) -> None:
     written = math.ceil(recipe.steps / (recipe.save_every or recipe.steps))
     count = min((recipe.keep_checkpoints or written) + 1, written)
     needed = checkpoint_bytes * max(1, count - len(saved_steps(folder)))
-    free = shutil.disk_usage(next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())).free
+    free = free_bytes(folder)
     note(f"Disk: {needed / 1e9:.2f} GB for checkpoints in {shown(folder)}, of {free / 1e9:.1f} GB free")
     if needed > free:
         raise TopawrError(

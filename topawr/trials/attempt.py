@@ -1,7 +1,7 @@
 """The ticks of a trial. It knows nothing of plans or logs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,16 @@ class Moment(NamedTuple):
     observation: Observation
     action: Pose
     intervening: bool
+
+    def missed_since(self, before: "Moment") -> Iterator["Moment"]:
+        """The ticks in between. Without them, a slow computer's recording would teach a faster arm."""
+        for tick in range(before.tick + 1, self.tick):
+            share = (tick - before.tick) / (self.tick - before.tick)
+            seen = {
+                key: x if x.ndim == 3 else x + share * (self.observation[key] - x)  # a picture is repeated
+                for key, x in before.observation.items()
+            }
+            yield Moment(tick, seen, before.action + share * (self.action - before.action), before.intervening)
 
 
 class Attempt:

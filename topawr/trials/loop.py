@@ -6,6 +6,8 @@ from contextlib import ExitStack, closing
 
 from topawr.hardware.faults import Stop
 from topawr.support.console import note, progress_bar
+from topawr.support.errors import TopawrError
+from topawr.support.files import free_bytes
 from topawr.trials.attempt import Attempt, Moment, roll
 from topawr.trials.judge import Judge
 from topawr.trials.plan import ROLLOUTS, Log
@@ -18,6 +20,8 @@ from topawr.trials.verdict import is_settled
 _FRAME_BYTES = 0.5e9
 # A sequential plan may have its verdict at any position, and the rest of that batch is wasted.
 _SEQUENTIAL_BATCH = 10
+# On the high side: for a recorded video, and for all else that the trials write.
+_BYTES_PER_PIXEL, _SPARE_BYTES = 0.1, 50e6
 
 # A starting position and a policy.
 type Slot = tuple[int, int]
@@ -26,6 +30,8 @@ type Slot = tuple[int, int]
 class TrialLoop:
     def __init__(self, log: Log, robot: Robot, lineup: Lineup, judge: Judge | None) -> None:
         """Makes the robot's checks and loads the policies. Nothing moves yet."""
+        if lineup.must_record:
+            _require_room(lineup, len(log.remaining()))
         self._log = log
         self._robot = robot
         self._lineup = lineup
@@ -86,6 +92,9 @@ class TrialLoop:
         for slot in slots:
             if self._log.intact and not is_settled(self._log):
                 keeper.finish(attempts[slot], waiting.pop(slot, []))
+                if self._lineup.must_record and keeper.rollouts and keeper.rollouts.has_lost_one:
+                    remedy = "Free some space, close other programs, and run the same command again."
+                    raise Stop("A trial was not recorded, so nothing can be learned from it.", remedy, "park")
 
     def _station(self, number: int) -> Station:
         if number == len(self._stations):
@@ -106,3 +115,13 @@ class TrialLoop:
             trial_bytes = sum(array.nbytes for array in station.observe().values()) * self._lineup.ticks
             positions = min(positions, int(_FRAME_BYTES / trial_bytes / policies))
         return max(1, positions * policies)
+
+
+def _require_room(lineup: Lineup, trials: int) -> None:
+    pixels = sum(height * width for height, width in lineup.entrants[0].cameras.values())
+    needed = trials * lineup.ticks * pixels * _BYTES_PER_PIXEL + _SPARE_BYTES
+    if needed > (free := free_bytes(lineup.folder)):
+        raise TopawrError(
+            f"The recording of {trials} trials may need {needed / 1e9:.2f} GB, but only {free / 1e9:.2f} GB is free.",
+            "Free some space, or move the folder of the rounds to another disk.",
+        )

@@ -36,7 +36,7 @@ class Rollouts:
         self._round = round_index
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._recorder: Recorder | None = None
-        self._broken = self._overrun = False
+        self._broken = self._overrun = self.has_lost_one = False
         self._frames, self._episodes = 0, saved_episodes(folder)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -55,6 +55,7 @@ class Rollouts:
         """Returns the index that the episode will have."""
         if self._overrun:
             warn("The video encoder fell too far behind, so this trial counts but is not recorded.")
+            self.has_lost_one = True
         if self._overrun or self._broken or self._frames < 2:
             self.discard()
             return None
@@ -84,8 +85,8 @@ class Rollouts:
                 if not self._broken:
                     job()
             except Exception as error:  # a full disk, or anything else: the trials matter more
-                self._broken = True
-                warn(f"Recording has stopped ({first_line(error)}). The trials go on, and still count.")
+                self._broken = self.has_lost_one = True
+                warn(f"Recording has stopped ({first_line(error)}). The trials still count.")
                 with suppress(Exception):
                     self._clear()
                     tidy(self.folder)

@@ -1,14 +1,17 @@
-"""The section of `topawr improve`: success, take-overs and time, round by round."""
+"""The sections of `topawr improve`: success, take-overs and time by round, and then each round's trials."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from topawr.rounds.folder import Folder
 from topawr.rounds.rounds import best_round, finished_rounds, outlook
 from topawr.ui import charts
 from topawr.ui.page import Section
+from topawr.ui.runs import evaluation_section
+from topawr.ui.videos import Media
 
 
-def rounds_section(path: Path) -> Section:
+def rounds_sections(path: Path, media: Media | None) -> list[Section]:
     folder = Folder(path)
     rounds, first = finished_rounds(folder), folder.log(0)
     numbers = [played.round for played in rounds]
@@ -23,4 +26,5 @@ def rounds_section(path: Path) -> Section:
         "outlook": outlook(rounds)[1] if rounds else None,
         "chart": charts.line_chart(shares, "Round") if len(rounds) > 1 else None,
     }
-    return Section("rounds", f"Rounds in {path.resolve().name}", content)
+    trials = [replace(evaluation_section(x.output_dir, media), title=f"Trials of round {x.round}") for x in rounds]
+    return [Section("rounds", f"Rounds in {path.resolve().name}", content), *trials]

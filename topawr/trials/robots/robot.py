@@ -48,6 +48,8 @@ class Lineup:
     judge_cameras: Sequence[str]
     is_recorded: bool
     device: str | None
+    # Whether the trials are for their recording, so that they stop if it does.
+    must_record: bool = False
 
     @property
     def ticks(self) -> int:
@@ -61,6 +63,8 @@ class Robot(ABC):
     # Ends the sentence "None here was trained on ...".
     training_data: str
     simulated = True
+    # Whether a person stands beside it, who may lead it or need a countdown.
+    has_operator = False
     default_judge = "scene"
     # Those that the scene's own verdict counts, short of success.
     stages: Sequence[str] = ()

@@ -26,6 +26,7 @@ _UNITS = {"d": "degrees", "r": "range", "q": None}
 
 
 class ArmRobot(Robot):
+    has_operator = True
     default_judge = "operator"
     stages = STAGES
 
