@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from topawr.commands.relabel import relabel
     from topawr.commands.report import report
     from topawr.commands.review import review
+    from topawr.commands.run import run
     from topawr.commands.score import score
     from topawr.commands.sim import sim_record, sim_serve
     from topawr.commands.train import train
@@ -48,6 +49,7 @@ __all__ = [
     "relabel",
     "report",
     "review",
+    "run",
     "score",
     "sim_record",
     "sim_serve",

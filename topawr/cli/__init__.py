@@ -17,6 +17,7 @@ from topawr.cli import (
     relabel,
     report,
     review,
+    run,
     score,
     sim,
     train,
@@ -24,19 +25,21 @@ from topawr.cli import (
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
+# In the order of --help: the main path first, and research last.
 app.command("relabel")(relabel.command)
-app.command("review")(review.command)
-app.command("mark")(mark.command)
-app.command("score")(score.command)
-app.command("audit")(audit.command)
-app.command("tune")(tune.command)
-app.command("report")(report.command)
-app.command("export")(export.command)
 app.command("train", context_settings={"ignore_unknown_options": True})(train.command)
 app.command("eval")(evaluate.command)
 app.command("improve")(improve.command)
+app.command("run")(run.command)
 app.command("doctor")(doctor.command)
+app.command("review")(review.command)
+app.command("mark")(mark.command)
+app.command("export")(export.command)
+app.command("report")(report.command)
 app.command("demo")(demo.command)
+app.command("score")(score.command)
+app.command("audit")(audit.command)
+app.command("tune")(tune.command)
 app.add_typer(sim.app, name="sim")
 
 

@@ -6,6 +6,16 @@ from typer import Option
 import topawr
 from topawr.cli import shared
 
+Robot = Annotated[
+    str, Option(help="so100, so101, bi_so_follower (two arms), a rig profile, sim, or an environment: env:pusht.")
+]
+TimeLimit = Annotated[
+    float | None, Option(help="Seconds, up to 3600. Default: twice the median demonstration, or the environment's own.")
+]
+Demonstrations = Annotated[
+    str | None,
+    Option(help="The demonstrations of a policy that topawr did not train, or a profile that names their joints."),
+]
 TeleopPort = Annotated[
     str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT). Space or a pedal then takes over.")
 ]
@@ -14,12 +24,10 @@ Cues = Annotated[str, Option(help="On an arm: bell, speech or off. They tell you
 
 
 def command(
-    robot: Annotated[
-        str, Option(help="so100, so101, bi_so_follower (two arms), a rig profile, sim, or an environment: env:pusht.")
-    ],
+    robot: Robot,
     trials: Annotated[int, Option(help="For each policy. At most 10,000.")] = 10,
     policy: Annotated[
-        list[Path] | None, Option(help="A run or checkpoint; repeat to compare. Default: the latest.")
+        list[Path] | None, Option(help="A run, a checkpoint or a Hub id; repeat to compare. Default: the latest.")
     ] = None,
     port: shared.Port = None,
     teleop_port: TeleopPort = None,
@@ -32,19 +40,13 @@ def command(
     cues: Cues = "bell",
     yes: shared.Yes = False,
     sequential: Annotated[bool, Option("--sequential", help="Stop at a verdict; --trials is the most.")] = False,
-    time_limit: Annotated[
-        float | None,
-        Option(help="Seconds, up to 3600. Default: twice the median demonstration, or the environment's own."),
-    ] = None,
+    time_limit: TimeLimit = None,
     seed: Annotated[int, Option(help="Of the simulated starting positions.")] = 0,
     record: Annotated[bool, Option(help="Keep the trials as a LeRobot dataset.")] = True,
     cameras: shared.Cameras = None,
     units: shared.Units = None,
     recorded_with: shared.RecordedWith = None,
-    dataset: Annotated[
-        str | None,
-        Option(help="The demonstrations of a policy that topawr did not train, or a profile that names their joints."),
-    ] = None,
+    dataset: Demonstrations = None,
     device: shared.Device = None,
     success_reward: Annotated[
         float | None, Option(help="In an environment: a trial that reaches this reward is a success.")

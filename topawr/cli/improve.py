@@ -13,7 +13,7 @@ def command(
     settings: Annotated[list[str] | None, Argument(help="Any key=value of the recipe, such as steps=5000.")] = None,
     rounds: Annotated[int, Option(help="How many times to train. Raise it later to go on.")] = 3,
     trials: Annotated[int | None, Option(help="In each round. Default: 20.")] = None,
-    policy: Annotated[Path | None, Option(help="The run or checkpoint to begin with. Default: the latest.")] = None,
+    policy: Annotated[Path | None, Option(help="A run, a checkpoint or a Hub id. Default: the latest.")] = None,
     teleop_port: TeleopPort = None,
     out: Annotated[Path | None, Option(help="For all policies, trials and rollouts.")] = None,
     only: Annotated[str | None, Option(help="collect or train: the half that this machine does.")] = None,

@@ -68,7 +68,7 @@ def evaluate(
         chosen = open_robot(robot, options, resources)
         judge = judge or chosen.default_judge
         require_judge(judge, chosen)
-        entrants = chosen.admit([load_entrant(path, dataset) for path in paths] or [_latest_for(chosen)])
+        entrants = chosen.admit([load_entrant(path, dataset) for path in paths] or [latest_for(chosen)])
         card = common_card(entrants)
         if "scene" in judge:
             card = replace(card, rubric=list(chosen.stages))
@@ -95,7 +95,7 @@ def evaluate(
 def default_entrant(robot: str | Path) -> Entrant:
     """The policy that `evaluate` runs if it is given none."""
     with ExitStack() as resources:
-        return _latest_for(open_robot(robot, RobotOptions(), resources))
+        return latest_for(open_robot(robot, RobotOptions(), resources))
 
 
 def policy_paths(policy: str | Path | Sequence[str | Path] | None) -> list[Path]:
@@ -124,5 +124,5 @@ def load_judge(judge: str, card: Card, device: str | None) -> Judge | None:
     return (VlmJudge if model == "vlm" else FittedJudge)(card, device)
 
 
-def _latest_for(robot: Robot) -> Entrant:
+def latest_for(robot: Robot) -> Entrant:
     return latest_entrant(robot.training_data, robot.suits)

@@ -18,6 +18,8 @@ class Stop(Exception):
     by_policy: bool = False
     # Only the operator knows why they pressed Ctrl-C.
     by_operator: bool = False
+    # The operator chose to quit between two trials.
+    is_wanted: bool = False
 
     def __str__(self) -> str:
         return f"{self.cause} {self.remedy}".strip()

@@ -16,6 +16,7 @@ from topawr.data.profile import DatasetProfile, dataset_profile
 from topawr.policies.card import Card, describe, input_names, read_card, with_arm_facts
 from topawr.policies.checkpoint import checkpoint_folder, recorded_keys
 from topawr.policies.demonstrated import Demonstrated
+from topawr.policies.fetching import on_this_disk
 from topawr.support import workspace
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError, first_line
@@ -47,7 +48,7 @@ class Entrant:
 
 
 def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
-    folder = checkpoint_folder(path)
+    folder = checkpoint_folder(on_this_disk(path))
     try:
         config = json.loads((folder / "config.json").read_bytes())
         features, action_size = config["input_features"], config["output_features"][ACTION]["shape"][0]

@@ -13,6 +13,8 @@ from topawr.support.errors import TopawrError
 # By their names in --judge.
 MODELS = {"vlm": "VLM", "fitted": "fitted reward"}
 JUDGES = ("operator", "scene", *MODELS, *(f"{first}+{model}" for first in ("operator", "scene") for model in MODELS))
+# In place of a judge, where no trial is counted.
+NOBODY = "nobody"
 
 
 class Opinion(NamedTuple):

@@ -17,6 +17,7 @@ from topawr.sim.tasks import STAGES, TASKS, Task
 from topawr.sim.truth import Referee
 from topawr.sim.world import ENVIRONMENT_NAMES, World, trial_layout
 from topawr.support.errors import TopawrError
+from topawr.trials.judge import MODELS
 from topawr.trials.robots.robot import Lineup, Robot
 from topawr.trials.robots.units import Conversion, require_so_arm
 from topawr.trials.station import Station, Tick
@@ -44,7 +45,7 @@ class Simulator(Robot):
         helped = self.options.scripted_operator
         station = SimStation(lineup.card, lineup.conditions.seed, cameras, lineup.is_recorded, helped)
         # To a model, a success looks like a failure until the hand has drawn back.
-        station.ends_at_success = "scene" in lineup.conditions.judge
+        station.ends_at_success = lineup.conditions.judge not in MODELS
         return station
 
 

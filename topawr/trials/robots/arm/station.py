@@ -10,12 +10,13 @@ from topawr.data.demos import STATE, Observation
 from topawr.data.so_arm import Pose
 from topawr.hardware import cameras
 from topawr.hardware.arms import Arms
-from topawr.hardware.faults import Stop, interrupted
+from topawr.hardware.faults import Stop
 from topawr.hardware.interrupts import Interrupts
 from topawr.hardware.leader import Leader
 from topawr.hardware.ticker import Ticker
 from topawr.sim.remote import RemoteScene
 from topawr.support.console import note, warn
+from topawr.trials.judge import NOBODY
 from topawr.trials.operator.operator import PEDAL, Operator, verdict_keys
 from topawr.trials.robots.arm.preflight import Preflight
 from topawr.trials.robots.arm.takeover import Leaders
@@ -93,10 +94,11 @@ class ArmStation(Station):
         self.operator.cue(f"Set up position {position + 1}.")
         choice = self.operator.starts(title, can_undo, lambda: self._view.show(self.observe()))
         if choice == "quit":
-            raise interrupted("The operator quit.")
+            raise Stop("The operator quit.", "", "park", is_wanted=True)
         if choice == "start" and self.operator.present:
             pedal = f"{_HOW_TO_TAKE_OVER}\nAny other" if self._leaders else "Any"
-            judging = "" if self._scene_judges else ": s as a success, f as a failure"
+            is_unasked = self._scene_judges or self._conditions.judge == NOBODY
+            judging = "" if is_unasked else ": s as a success, f as a failure"
             note(f"Running. {pedal} key ends the trial{judging}. Ctrl-C parks {self._arm.joints.noun}.")
         return choice == "start"
 
