@@ -198,7 +198,6 @@ def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path
         for _ in range(frames):
             recorder.add(dict(seen), START_POSE)
         recorder.keep(True, 1.0)
-    assert recorder.busy
     unstuck.set()
     recorder.close()
     assert [episode.length for episode in open_dataset(str(tmp_path / "rollouts")).episodes] == [5]

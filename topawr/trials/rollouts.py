@@ -41,10 +41,6 @@ class Rollouts:
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    @property
-    def busy(self) -> bool:
-        return self._jobs.unfinished_tasks > 0
-
     def add(self, observation: Observation, action: Pose, intervening: bool = False) -> None:
         self._overrun |= self._jobs.qsize() * sum(x.nbytes for x in observation.values()) > _BACKLOG_BYTES
         if not self._overrun:
