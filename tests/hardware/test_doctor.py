@@ -208,7 +208,7 @@ def test_cameras_can_be_mapped_and_must_show_the_right_thing(arm, camera_policy)
 
     other = rig.demanding(REST_POSE, camera_policy, arm.link.with_name("other"))
     card = read_card(other)
-    replace(card, views={key: view.repeat(4, axis=0) for key, view in card.views.items()}).save(other)
+    replace(card, camera_sizes=dict.fromkeys(card.views, (480, 160))).save(other)
     assert "trained on 160×480" in faults(topawr.doctor(profile, policy=other, cameras={"front": "top"}))
     arm.eye.colours[:] = 0
     assert "only black" in faults(topawr.doctor(profile))

@@ -17,6 +17,7 @@ from topawr.policies.card import read_card
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.rewards.fitted.storage import load_model, save_model
 from topawr.rewards.fitted.tracks import anchors_of
+from topawr.rounds.labels import same_reward
 from topawr.sim import servos
 from topawr.sim.camera import KEY, WRIST_KEY
 from topawr.sim.truth import read_truth
@@ -119,3 +120,9 @@ def test_on_an_arm_it_gives_its_opinion_beside_the_operator_and_needs_its_camera
     with Command(*words, "--json", lines="s\n", arm=arm) as command:
         assert command.wait() == 0, command.errors
     assert (command.result["policies"][0]["successes"], command.result["vlm_agreement"]) == (1, [0, 1])
+
+
+def test_more_episodes_are_scored_through_all_the_cameras_that_the_reward_learned_from(demo_result, capsys):
+    demos = shutil.copytree(demo_result.recording.root, "demos")
+    topawr.relabel(demos, name="again", episodes="0", check=False, **same_reward(demo_result.labels.path))
+    assert "looks through 2 cameras" in capsys.readouterr().err

@@ -21,6 +21,7 @@ from topawr.sim.raster import Rasteriser
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 from topawr.trials import rollouts
+from topawr.trials.attempt import Moment
 from topawr.trials.judge import Opinion
 from topawr.trials.plan import read_log
 from topawr.trials.robots import registry
@@ -195,8 +196,8 @@ def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path
     recorder = rollouts.Rollouts(tmp_path / "rollouts", read_card(checkpoint_folder(state_policy)), "so_follower", {})
     seen = {"observation.state": START_POSE.astype(np.float32), "observation.images.a": np.zeros((64, 64, 3), np.uint8)}
     for frames in (5, 500):  # the first fits in the backlog
-        for _ in range(frames):
-            recorder.add(dict(seen), START_POSE)
+        for tick in range(frames):
+            recorder.add(Moment(tick, dict(seen), START_POSE, False))
         recorder.keep(True, 1.0)
     unstuck.set()
     recorder.close()

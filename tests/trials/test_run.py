@@ -10,6 +10,7 @@ import topawr
 from tests import child, rig
 from tests.data.test_hub import Repository, files_of, serving
 from topawr.policies.checkpoint import checkpoint_folder
+from topawr.policies.entrants import load_entrant
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 
@@ -33,6 +34,19 @@ def test_it_runs_until_the_operator_quits_and_asks_for_no_verdict(arm, camera_po
     assert (command.result["runs"], command.result["stopped"]) == (2, None)
     assert "success" not in command.screen
     assert not list(Path("outputs").rglob("*.json*"))
+    rig.assert_parked(arm)
+
+
+@pytest.mark.parametrize("keys", [{"Any key ends": "q"}, {"Any key ends": "x", "Moving to the start pose": "q"}])
+def test_q_ends_the_runs_at_any_moment_although_they_start_by_themselves(keys, arm, camera_policy, tmp_path):
+    policy = rig.demanding(ASIDE, camera_policy, tmp_path / "aside")
+    words = ["run", "--robot", arm.profile, "--policy", policy, "--time-limit", 3600, "--countdown", 0.1, "--yes"]
+    with child.Command(*words, "--json", terminal=True, arm=arm) as command:
+        command.until(lambda: arm.world.pose[0] > 20)
+        for text, key in keys.items():
+            command.expect(text, then=key)
+        assert command.wait() == 0
+    assert command.result["runs"] == 1
     rig.assert_parked(arm)
 
 
@@ -71,6 +85,14 @@ def test_only_a_hub_policys_data_is_fetched_and_a_new_commit_is_followed(hub):
     assert topawr.run("sim", "me/policy", time_limit=0.5).runs == 1
     with pytest.raises(TopawrError, match="'me/other' is no folder here"):
         topawr.run("sim", "me/other")
+
+
+def test_a_hub_policy_without_its_pictures_keeps_its_cameras_recorded_size(hub):
+    files = hub.others["me/policy"].files
+    hub.others["me/policy"].files = {name: content for name, content in files.items() if not name.endswith(".png")}
+    hub.others["me/policy"].files["config.json"] = files["config.json"].replace(b"120,", b"60,")
+    Path("me").mkdir()
+    assert list(load_entrant(Path("me/policy")).cameras.values()) == [(120, 160)]
 
 
 def test_a_hub_policy_that_wants_code_of_its_own_is_refused(hub):

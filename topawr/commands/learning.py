@@ -99,7 +99,8 @@ class Learner:
     @cached_property
     def demo_labels(self) -> Path:
         """The first policy's, if they have the new episodes and rollouts can be measured in the same way. Else ours."""
-        data, demos, new = self.recipe.dataset, self._demonstrations(), self._new_episodes
+        data, demos = self.recipe.dataset, self._demonstrations()
+        new = demos.episodes[-1:] if data.episodes is None else self._new_episodes
         named, folder = Path(data.labels or "").expanduser(), label_folder(demos)
         moved = label_path(folder).with_stem(named.stem) if named.stem else None
         files = [x for x in (named, moved, label_path(folder, _OWN_LABELS), find_labels(demos)) if x and x.is_file()]
@@ -112,7 +113,9 @@ class Learner:
             stated = stated_outcomes(demos, None, read_labelled(files[0], demos.episodes))
             options["outcomes"] = {index: stated.values[index] for index in stated.given} or None
         if rewards:
-            options |= next(iter(rewards.values())) | {"server": self.server}
+            path, reward = next(iter(rewards.items()))
+            # Only the default reward gets a witness.
+            options |= reward | {"server": self.server} | ({"reward": None} if read_labels(path).witness else {})
         else:
             note("The rounds need progress labels that new episodes can share, so the fitted reward learns them now.")
             options |= {"reward": WITHOUT_GPU, "together_with": data.extra}
@@ -123,9 +126,13 @@ class Learner:
         """Those that were recorded after the first policy was trained, unless the user chooses the episodes."""
         if any(setting.startswith("dataset.episodes=") for setting in self.settings):
             return []
-        demos = self._demonstrations()
+        demos, total = self._demonstrations(), self.first.card.total_episodes
         last = choose_episodes(demos, self.recipe.dataset.episodes)[-1].index
-        new = [x for x in demos.episodes if x.index > last and x.index >= self.first.card.total_episodes]
+        new = [episode for episode in demos.episodes if episode.index > last and episode.index >= total]
+        if new and not total:  # an older card cannot tell new episodes from those that the user left out
+            every = as_ranges(episode.index for episode in demos.episodes)
+            note(f"The rounds use only the first policy's episodes. For all of them, add dataset.episodes={every}.")
+            return []
         if new:
             note(f"The demonstrations have new episodes, and the rounds use them: {as_ranges(x.index for x in new)}.")
         return new

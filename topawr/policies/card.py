@@ -85,6 +85,8 @@ class Card:
     wrapping: list[str] = field(default_factory=list)
     # How many episodes its dataset had, used or not. Those that come after them are new.
     total_episodes: int = 0
+    # The height and width of each of `views`. An upload leaves the pictures out.
+    camera_sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         states = [self.first_frame.get(STATE, self.start_pose), *self.lowest_poses.get(STATE, ())]
@@ -175,6 +177,7 @@ def describe(
     example, frame = shown.example
     if cameras and (filmed := load_demos(dataset, [example.episode], [STATE, ACTION, *cameras])[0]):
         example = filmed[0]
+    views = {camera: footage.read([frame])[0] for camera, footage in example.footage.items()}
     card = Card(
         task=Counter(shown.demos[place].episode.task for place in shown.whole).most_common(1)[0][0],
         rubric=list(rubric),
@@ -185,7 +188,8 @@ def describe(
         simulated=dataset.simulated,
         repo_id=dataset.repo_id,
         root=str(dataset.root.resolve()),
-        views={camera: footage.read([frame])[0] for camera, footage in example.footage.items()},
+        views=views,
+        camera_sizes={camera: (view.shape[0], view.shape[1]) for camera, view in views.items()},
         scene=dataset.scene,
         area=dataset.area,
         total_episodes=len(dataset.episodes),

@@ -60,8 +60,8 @@ def load_entrant(path: Path, dataset: str | None = None) -> Entrant:
         raise TopawrError(f"{folder} is not a LeRobot policy: {first_line(error)}.", "Check --policy.") from error
     card = read_card(folder) or _card_from_dataset(folder, list(cameras), dataset)
     # Its config may have resized pictures, or the cameras of the policy that it was tuned from.
-    recorded = {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
-    filmed = {*recorded, *renamed.values()} if renamed else set(cameras)
+    recorded = card.camera_sizes or {key: (view.shape[0], view.shape[1]) for key, view in card.views.items()}
+    filmed = {*recorded, *renamed.values()} if renamed and recorded else set(cameras)
     cameras = {key: recorded.get(key, size) for key, size in cameras.items() if key in filmed}
     profile = dataset_profile(dataset) if dataset else DatasetProfile(card.repo_id)
     entrant = Entrant(shown(path), folder, card, cameras, vectors, action_size)
@@ -167,7 +167,8 @@ def _card_from_dataset(folder: Path, cameras: list[str], given: str | None) -> C
     """For a checkpoint that LeRobot's own trainer made."""
     try:
         trained_on = {"repo_id": given} if given else json.loads((folder / "train_config.json").read_bytes())["dataset"]
-        profile = dataset_profile(trained_on["repo_id"], trained_on.get("root"))
+        root = trained_on.get("root")  # it may be on another computer
+        profile = dataset_profile(trained_on["repo_id"], root if root and Path(root).expanduser().is_dir() else None)
         dataset = open_dataset(profile.repo_id, profile.root)
     except (OSError, ValueError, KeyError, TopawrError) as error:
         raise TopawrError(

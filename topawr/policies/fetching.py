@@ -17,7 +17,7 @@ _FILES = ["*.json", "*.safetensors", "*.png", "*.txt", "*.model", "*.jinja"]
 def on_this_disk(policy: Path) -> Path:
     """`policy` itself, unless it is a Hub id."""
     repo_id = policy.as_posix()
-    if not is_hub_id(repo_id) or Path(policy.parts[0]).exists():
+    if not is_hub_id(repo_id) or policy.exists():
         return policy
     commits = lerobot_home() / ".topawr/policies" / repo_id
     try:

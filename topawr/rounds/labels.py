@@ -8,6 +8,7 @@ from topawr.labels import foreign
 from topawr.labels.file import model_path, read_labels
 from topawr.labels.measurement import FOREIGN
 from topawr.labels.readings import READINGS
+from topawr.rewards.fitted.storage import load_model
 
 
 def same_reward(labels: Path) -> dict[str, Any] | None:
@@ -21,7 +22,11 @@ def same_reward(labels: Path) -> dict[str, Any] | None:
     task = settings.wordings[0] if settings.wordings else None
     shared = {"reward": settings.reward, "camera": settings.camera, "task": task}
     if settings.is_fitted:
-        return shared | {"model": labels} if model_path(labels, settings).is_file() else None
+        if not (file := model_path(labels, settings)).is_file():
+            return None
+        # To name a camera would leave out the others.
+        sees_more = any(len(task.views.cameras) > 1 for task in load_model(file).models.values())
+        return shared | {"model": labels} | ({"camera": None} if sees_more else {})
     if options.keys() - {"bits", "reuse_still", "frames"} or signal_of(held).verdict == "clock":
         return None
     sampling = {"fps": settings.sample_fps} if settings.sample_fps else {}

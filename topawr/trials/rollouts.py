@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from topawr.data.demos import ACTION, Observation
+from topawr.data.demos import ACTION
 from topawr.data.interventions import INTERVENTION, ROUND
 from topawr.data.outcomes import REWARD, SUCCESS
-from topawr.data.so_arm import Pose
 from topawr.data.writer import tidy
 from topawr.hardware.recorder import Recorder, features_of
 from topawr.policies.card import Card
 from topawr.support.console import warn
 from topawr.support.errors import first_line
+from topawr.trials.attempt import Moment
 from topawr.trials.journal import saved_episodes
 
 _BACKLOG_BYTES = 1.5e9
@@ -36,16 +36,19 @@ class Rollouts:
         self._round = round_index
         self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._recorder: Recorder | None = None
+        self._last: Moment | None = None
         self._broken = self._overrun = self.has_lost_one = False
         self._frames, self._episodes = 0, saved_episodes(folder)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def add(self, observation: Observation, action: Pose, intervening: bool = False) -> None:
-        self._overrun |= self._jobs.qsize() * sum(x.nbytes for x in observation.values()) > _BACKLOG_BYTES
+    def add(self, moment: Moment) -> None:
+        """The ticks that were missed before it are filled in. They share a picture, so they are no backlog."""
+        self._overrun |= self._jobs.qsize() * sum(x.nbytes for x in moment.observation.values()) > _BACKLOG_BYTES
         if not self._overrun:
+            before, self._last = self._last or moment, moment
             self._frames += 1
-            self._jobs.put(lambda: self._add(observation, action, intervening))
+            self._jobs.put(lambda: self._add([*moment.missed_since(before), moment]))
 
     def keep(self, success: bool, credit: float) -> int | None:
         """Returns the index that the episode will have."""
@@ -72,7 +75,7 @@ class Rollouts:
         self._thread.join()
 
     def _end(self, job: Callable[[], None]) -> None:
-        self._overrun, self._frames = False, 0
+        self._overrun, self._frames, self._last = False, 0, None
         self._jobs.put(job)
 
     def _work(self) -> None:
@@ -88,14 +91,15 @@ class Rollouts:
                     tidy(self.folder)
             self._jobs.task_done()
 
-    def _add(self, observation: Observation, action: Pose, intervening: bool) -> None:
+    def _add(self, moments: Sequence[Moment]) -> None:
         if self._recorder is None:
-            cameras = {key: (x.shape[0], x.shape[1]) for key, x in observation.items() if x.ndim == 3}
+            cameras = {key: (x.shape[0], x.shape[1]) for key, x in moments[0].observation.items() if x.ndim == 3}
             features = features_of(cameras, {SUCCESS: ["success"], REWARD: ["reward"], **self._names}) | _PER_FRAME
             self._recorder = Recorder(self.folder, round(self._card.fps), self._robot_type, features)
-        self._recorder.add(
-            {**observation, ACTION: action, SUCCESS: 0, REWARD: 0, INTERVENTION: intervening, ROUND: self._round}
-        )
+        for _, observation, action, intervening in moments:
+            self._recorder.add(
+                {**observation, ACTION: action, SUCCESS: 0, REWARD: 0, INTERVENTION: intervening, ROUND: self._round}
+            )
 
     def _save(self, success: bool, credit: float) -> None:
         assert self._recorder

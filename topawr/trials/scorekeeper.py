@@ -34,7 +34,6 @@ class Scorekeeper:
     rollouts: "Rollouts | None"
     # Whether a stop cut the last trial short, although the operator may know its outcome.
     _is_unjudged: bool = False
-    _last: Moment | None = None
 
     @property
     def is_watching(self) -> bool:
@@ -50,9 +49,7 @@ class Scorekeeper:
         if self.judge:
             self.judge.watch(moment.tick, moment.observation)
         if self.rollouts:
-            for each in (*moment.missed_since(self._last or moment), moment):
-                self.rollouts.add(each.observation, each.action, each.intervening)
-            self._last = moment
+            self.rollouts.add(moment)
 
     def finish(self, attempt: Attempt, moments: Iterable[Moment]) -> None:
         """`moments` are those that it has not taken in yet."""

@@ -82,10 +82,13 @@ class Operator:
     def cue(self, words: str) -> None:
         sound(self._cues, words)
 
-    def wants_undo(self) -> bool:
-        """Whether they have pressed its key since the last prompt."""
+    def has_pressed(self, key: str) -> bool:
+        """Since the last prompt."""
         self.listen()
-        return "u" in self._presses
+        return key in self._presses
+
+    def wants_undo(self) -> bool:
+        return self.has_pressed("u")
 
     def starts(self, title: str, can_undo: bool, idle: Idle) -> Start:
         """Waits for the key or the countdown that starts a trial."""

@@ -52,6 +52,9 @@ class CameraCheck:
                 checkup.attempt("camera", partial(self._open, key, mapping.get(short_name(key))))
         if checkup.cameras.keys() & self.views.keys():
             checkup.attempt("camera view", self._compare)
+        if self.fps and len(self.wanted) > 1 and not self.views and not unnamed:
+            message = "The policy has no pictures of its demonstrations, so swapped cameras would not be noticed."
+            checkup.caution("camera view", message, "Check that each camera has the right name.")
         if unnamed:
             checkup.attempt("camera", partial(self._find, unnamed))
         for key in checkup.cameras:  # only now: cameras that share a USB bus slow each other

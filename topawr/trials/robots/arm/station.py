@@ -91,10 +91,13 @@ class ArmStation(Station):
             check = f" Camera check: {self._view.page.absolute().as_uri()}" if self._view else ""
             setting = "The simulator has set up" if self._scene else "Set up"
             title = f"{title} {setting} starting position {position + 1}.{check}"
+        # No verdict comes between two runs, so a countdown would start the next one despite their key.
+        if self._conditions.judge == NOBODY and (self._ended_by == "q" or self.operator.has_pressed("q")):
+            raise _quit()
         self.operator.cue(f"Set up position {position + 1}.")
         choice = self.operator.starts(title, can_undo, lambda: self._view.show(self.observe()))
         if choice == "quit":
-            raise Stop("The operator quit.", "", "park", is_wanted=True)
+            raise _quit()
         if choice == "start" and self.operator.present:
             pedal = f"{_HOW_TO_TAKE_OVER}\nAny other" if self._leaders else "Any"
             is_unasked = self._scene_judges or self._conditions.judge == NOBODY
@@ -231,3 +234,7 @@ class ArmStation(Station):
         if not self._arm.release():
             warn("A servo did not confirm its release. Support the arm and switch off the power.")
         self._leaders.release()
+
+
+def _quit() -> Stop:
+    return Stop("The operator quit.", "", "park", is_wanted=True)
