@@ -12,6 +12,7 @@ import typer
 import topawr
 from docs.tools import reference
 from topawr.assess.flaws.registry import FLAWS
+from topawr.assess.removals import MEANINGS
 from topawr.checks import registry as checks
 from topawr.cli import app
 from topawr.rewards import registry as rewards
@@ -81,6 +82,7 @@ def test_the_architectures_flaw_reward_and_check_need_only_their_line_in_a_regis
     monkeypatch.setitem(rewards._MODULES, "difference", "difference")
     monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, check["check"]))
     monkeypatch.setattr("topawr.assess.assessment.FLAWS", (*FLAWS, flaw["OVERTIME"]))
+    monkeypatch.setitem(MEANINGS, "overtime", flaw["OVERTIME"].meaning)  # it was read from the registry at import
     result = topawr.relabel(squares, reward="difference")
     assert result.to_pandas().query("weight == 0").frame_index.min() == 40
     assert result.signal.gain["real"] > 0 == result.signal.gain["frozen"]

@@ -102,10 +102,12 @@ def write_scores(dataset, name, column, values_of):
     return columns[column]
 
 
-def training_weights(dataset, labels=None, extra=()):
+def training_weights(dataset, labels=None, extra=(), method="auto"):
     sources, _ = gather(DatasetOptions(repo_id=str(dataset), labels=labels, extra=list(map(str, extra))), True)
     require_progress(sources, prunes=True)
-    return np.concatenate([x.weights for x in assess_together([source.facts for source in sources], Weighting(), 20)])
+    return np.concatenate(
+        [x.weights for x in assess_together([source.facts for source in sources], Weighting(method), 20)]
+    )
 
 
 @pytest.mark.parametrize("imported", [False, True])
@@ -127,7 +129,7 @@ def test_one_programs_scores_share_a_scale_across_datasets(dataset, tmp_path):
     other = shutil.copytree(dataset, tmp_path / "other")
     write_scores(dataset, "theirs", "progress", lambda index, x: 100 * x)
     write_scores(other, "theirs", "progress", lambda index, x: 20 * x)
-    first, second = np.split(training_weights(dataset, "theirs", [other]), 2)
+    first, second = np.split(training_weights(dataset, "theirs", [other], "awr"), 2)
     assert first.mean() > 1.5 * second.mean()  # on scales of their own they would be equal
 
 

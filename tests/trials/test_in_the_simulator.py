@@ -85,7 +85,7 @@ def test_a_stock_checkpoint_gets_its_card_from_its_dataset(camera_policy, tmp_pa
     card = read_card(folder)
     dataset = open_dataset(card.root)
     demos, _ = load_demos(dataset, [dataset.episodes[index] for index in (1, 2, 4)], [STATE, ACTION])
-    assert (card, list(card.views)) == (describe(dataset, demos), dataset.cameras)
+    assert (card, list(card.views)) == (describe(dataset, demos, cameras=dataset.cameras), dataset.cameras)
 
 
 def test_the_time_limit_is_the_policys_and_a_model_sees_a_success_to_its_end(state_policy, monkeypatch):
