@@ -162,6 +162,17 @@ def patient(monkeypatch):
 
 
 @pytest.fixture
+def arm_with_leader(tmp_path, patient):
+    from tests import rig
+    from topawr.sim.server import VirtualArm
+
+    with VirtualArm(TASKS["pick_cube"], tmp_path / "arm", with_leader=True) as virtual:
+        rig.brisk(virtual)
+        virtual.camera_fps = 10
+        yield virtual
+
+
+@pytest.fixture
 def arm(tmp_path, patient):
     from tests import rig
     from topawr.sim.server import VirtualArm

@@ -9,8 +9,6 @@ import pytest
 from tests import child, rig
 from tests.cli.test_docs import ROOT, commands
 from topawr.commands.review import ReviewResult
-from topawr.sim.server import VirtualArm
-from topawr.sim.tasks import TASKS
 
 SMALL = "base: base\nbatch_size: 2\npolicy: {dim_model: 32, dim_feedforward: 32, n_encoder_layers: 1}"
 TRIAL = ["--trials", 1, "--time-limit", 0.5, "--yes"]
@@ -29,12 +27,9 @@ def _no_gpu_for_a_vlm(monkeypatch):
 
 
 @pytest.fixture
-def arm(tmp_path, patient):
+def arm(arm_with_leader):
     """What `topawr sim serve --link arm` starts, but in step with the test."""
-    with VirtualArm(TASKS["pick_cube"], tmp_path / "arm", with_leader=True) as virtual:
-        rig.brisk(virtual)
-        virtual.camera_fps = 10
-        yield virtual
+    return arm_with_leader
 
 
 @pytest.fixture

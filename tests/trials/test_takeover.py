@@ -33,11 +33,8 @@ RIGHT, LEFT = (START_POSE + np.array([pan, 0, 0, 0, 0, 0]) for pan in (70, -25))
 
 
 @pytest.fixture
-def arm(tmp_path, patient):
-    with VirtualArm(TASKS["pick_cube"], tmp_path / "arm", with_leader=True) as virtual:
-        rig.brisk(virtual)
-        virtual.camera_fps = 10
-        yield virtual
+def arm(arm_with_leader):
+    return arm_with_leader
 
 
 @pytest.fixture

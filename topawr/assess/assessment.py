@@ -69,6 +69,10 @@ class Assessment:
     def effective_sample_size(self) -> float:
         return effective_sample_size(self.weights)
 
+    @property
+    def standing(self) -> list[Finding]:
+        return [finding for each in self.episodes.values() for finding in each.standing]
+
     def with_outcome(self, outcome: Outcome) -> list[int]:
         return [index for index, each in self.episodes.items() if each.outcome == outcome]
 

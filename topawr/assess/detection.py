@@ -154,6 +154,6 @@ def detection_of(assessment: Assessment, labels: Labels) -> Detection:
 
 
 def _idle(assessment: Assessment) -> list[Idle]:
-    findings = [finding for each in assessment.episodes.values() for finding in each.standing if finding.kind == "idle"]
+    findings = [finding for finding in assessment.standing if finding.kind == "idle"]
     found = [Idle(finding.episode, *finding.seconds) for finding in findings if finding.seconds]
     return sorted(found, key=lambda idle: idle.start - idle.end)

@@ -23,9 +23,10 @@ def cut_up(take: Take, flaws: Sequence[tuple[Flaw, Found]], prunes: bool) -> tup
     restored = take.mark.restored_frames(take.length, take.fps)
     reasons = reasons_of(take, flaws)
     can_close = take.droppable.copy()
+    # What the user cut may be a hand that moved the object.
+    is_removed_uncut = (reasons != KEPT) & ~take.mask(take.mark.cuts)
     for _, found in flaws:
-        # What the user cut may be a hand that moved the object.
-        if found.is_loop and ((reasons != KEPT) & ~take.mask(take.mark.cuts))[found.frames].all():
+        if found.is_loop and is_removed_uncut[found.frames].all():
             can_close |= found.frames
     pieces = []
     shortest = min(take.frames(_SHORTEST_S), take.length / 2) if prunes and take.mark.verdict != "good" else 0
@@ -42,10 +43,11 @@ def cut_up(take: Take, flaws: Sequence[tuple[Flaw, Found]], prunes: bool) -> tup
 def reasons_of(take: Take, flaws: Sequence[tuple[Flaw, Found]]) -> Reasons:
     reasons = np.full(take.length, KEPT, object)
     restored = take.mark.restored_frames(take.length, take.fps)
+    # To dismiss a pause or a mistake says nothing of a failure, or of a fault of the recording.
+    not_by_dismissal = restored & take.mask(take.mark.restored)
     for flaw, found in reversed(flaws):
         frames = found.frames & ~take.corrections if flaw.spares_corrections else found.frames
-        # To dismiss a pause or a mistake says nothing of a failure, or of a fault of the recording.
-        is_overruled = restored & take.mask(take.mark.restored) if flaw.always or flaw is FAILED else restored
+        is_overruled = not_by_dismissal if flaw.always or flaw is FAILED else restored
         reasons[frames & ~is_overruled] = flaw.reason
     return reasons
 

@@ -53,7 +53,7 @@ class Learner:
                 f"improve sets '{fixed}' itself.", "Use --policy for the policy, and --out for the folder."
             )
         if self.recipe and with_data:
-            self._demonstrations()
+            _ = self._demonstrations
 
     def weak_spot(self, index: int) -> WeakSpot | None:
         log, rollouts = self.folder.log(index), self.folder.rollouts(index)
@@ -88,7 +88,7 @@ class Learner:
         path, wanted = label_path(rollouts), read_labels(self.demo_labels).settings
         if not (path.is_file() and read_labels(path).settings.shares_scale(wanted)):
             relabel(rollouts, check=False, **self._reward())
-            demos = self._demonstrations()  # they, not the rollouts, stay the default of `train`
+            demos = self._demonstrations  # they, not the rollouts, stay the default of `train`
             workspace.remember("labels", self.demo_labels, demos.repo_id, demos.root, demos.simulated)
         return path
 
@@ -99,7 +99,7 @@ class Learner:
     @cached_property
     def demo_labels(self) -> Path:
         """The first policy's, if they have the new episodes and rollouts can be measured in the same way. Else ours."""
-        data, demos = self.recipe.dataset, self._demonstrations()
+        data, demos = self.recipe.dataset, self._demonstrations
         new = demos.episodes[-1:] if data.episodes is None else self._new_episodes
         named, folder = Path(data.labels or "").expanduser(), label_folder(demos)
         moved = label_path(folder).with_stem(named.stem) if named.stem else None
@@ -126,7 +126,7 @@ class Learner:
         """Those that were recorded after the first policy was trained, unless the user chooses the episodes."""
         if any(setting.startswith("dataset.episodes=") for setting in self.settings):
             return []
-        demos, total = self._demonstrations(), self.first.card.total_episodes
+        demos, total = self._demonstrations, self.first.card.total_episodes
         last = choose_episodes(demos, self.recipe.dataset.episodes)[-1].index
         new = [episode for episode in demos.episodes if episode.index > last and episode.index >= total]
         if new and not total:  # an older card cannot tell new episodes from those that the user left out
@@ -139,12 +139,13 @@ class Learner:
 
     @property
     def _episodes(self) -> str:
-        chosen = choose_episodes(self._demonstrations(), self.recipe.dataset.episodes)
+        chosen = choose_episodes(self._demonstrations, self.recipe.dataset.episodes)
         return as_ranges(episode.index for episode in (*chosen, *self._new_episodes))
 
     def _reward(self) -> dict[str, Any]:
         return (same_reward(self.demo_labels) or {}) | {"server": self.server, "device": self.device}
 
+    @cached_property
     def _demonstrations(self) -> Dataset:
         data = self.recipe.dataset
         try:

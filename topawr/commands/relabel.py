@@ -133,7 +133,8 @@ def relabel(
     pushed = _push(job, labels) if push and rank == 0 else None
     facts = _facts(job, labels)
     assessment = assess(facts)
-    is_clock = signal_of(labels).verdict == "clock" and not any(x.take.evidence for x in assessment.episodes.values())
+    checked = signal_of(labels)
+    is_clock = checked.verdict == "clock" and not any(x.take.evidence for x in assessment.episodes.values())
     return RelabelResult(
         path=job.path,
         repo_id=job.dataset.repo_id,
@@ -144,7 +145,7 @@ def relabel(
         measured=labelled.measured,
         skipped=[Skipped(index, reason) for index, reason in labelled.skipped.items()],
         goals=labelled.goals,
-        signal=signal_of(labels),
+        signal=checked,
         horizon=labels.horizon,
         effective_sample_size=assessment.effective_sample_size,
         seconds=time.monotonic() - started,
@@ -155,7 +156,7 @@ def relabel(
         report_command=shlex.join(["topawr", "report", shown(job.path)]),
         confidence=signal.confidence(list(labels.measurements.values())),
         unsure=[Stretch(i, *span) for i, m in labels.measurements.items() for span in m.notes.get(UNSURE, ())],
-        findings=[finding for episode in assessment.episodes.values() for finding in episode.standing],
+        findings=assessment.standing,
         witness=job.path.with_name(labels.witness) if labels.witness else None,
         witness_is_used=facts.witness is not None and trust_of([facts.witness]).is_believed,
     )

@@ -13,15 +13,13 @@ from topawr.labelling.measure import Labeller
 from topawr.labelling.sizing import stepping_down
 from topawr.labels.file import read_labels
 from topawr.labels.measurement import Key
+from topawr.rewards.fitted.model import ENOUGH_EPISODES
 from topawr.rewards.fitted.reward import FittedReward
 from topawr.rewards.registry import scorer_of
 from topawr.rewards.reward import Reward
 from topawr.rewards.scorer import Scorer
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
-
-# From fewer episodes, the fitted reward cannot tell a failure.
-_FEWEST_FOR_A_WITNESS = 10
 
 
 def label(
@@ -52,7 +50,7 @@ def with_witness(job: Job, device: str | None, seed: int, stored: Path | None = 
     Rollouts take the `stored` model of their demonstrations' witness. Those have tested it, so they need no controls.
     """
     witness, whole = FittedReward(device, stored), _with_earlier_episodes(job)
-    if not stored and (not joint_features(job.dataset) or len(whole.chosen) < _FEWEST_FOR_A_WITNESS):
+    if not stored and (not joint_features(job.dataset) or len(whole.chosen) < ENOUGH_EPISODES):
         return job
     path = beside(job.path, witness)
     try:

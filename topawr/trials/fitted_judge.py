@@ -12,7 +12,7 @@ from topawr.labels.file import Labels, find_model_file
 from topawr.labels.measurement import FINISHED, SURE
 from topawr.policies.card import Card
 from topawr.rewards.fitted.encoder import SIZE, Encoder
-from topawr.rewards.fitted.model import FittedModel
+from topawr.rewards.fitted.model import ENOUGH_EPISODES, FittedModel
 from topawr.rewards.fitted.reward import FittedReward
 from topawr.rewards.fitted.storage import load_model
 from topawr.rewards.fitted.task import TaskModel
@@ -22,8 +22,6 @@ from topawr.support.console import warn
 from topawr.support.errors import TopawrError
 from topawr.trials.judge import Opinion, labels_of_task
 
-# With fewer episodes of a task, its model calls no episode finished or failed.
-_ENOUGH = 10
 _YOURSELF = "Or judge the trials yourself, with --judge operator (in the simulator, scene)."
 
 
@@ -102,9 +100,10 @@ def _stored(card: Card) -> tuple[Labels, FittedModel]:
 def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
     """Refuses one that could never call a trial a success, or has not learned the task."""
     learned = model.models.get(task)
-    if learned is None or len(learned.folds) < _ENOUGH:
+    if learned is None or len(learned.folds) < ENOUGH_EPISODES:
         raise TopawrError(
-            f"The fitted reward learned '{task}' from fewer than {_ENOUGH} episodes, so it cannot judge a trial.",
+            f"The fitted reward learned '{task}' from fewer than {ENOUGH_EPISODES} episodes, so it cannot judge a "
+            "trial.",
             f"Record more (30 or more are best), and relabel. {_YOURSELF}",
         )
     demonstrations = {index: measured for index, measured in labels.measurements.items() if measured.task == task}

@@ -12,6 +12,7 @@ from topawr.trials.attempt import Attempt, Moment, roll
 from topawr.trials.judge import Judge
 from topawr.trials.plan import ROLLOUTS, Log
 from topawr.trials.robots.robot import Lineup, Robot
+from topawr.trials.rollouts import Rollouts
 from topawr.trials.scorekeeper import Scorekeeper
 from topawr.trials.station import Station
 from topawr.trials.verdict import is_settled
@@ -48,8 +49,6 @@ class TrialLoop:
         with ExitStack() as recording:
             rollouts = None
             if self._lineup.is_recorded:
-                from topawr.trials.rollouts import Rollouts  # seconds of imports, after all checks have passed
-
                 rollouts = Rollouts(log.folder / ROLLOUTS, card, station.robot_type, station.names, round_index)
                 recording.enter_context(closing(rollouts))
             keeper = Scorekeeper(log, station, card.fps, self._judge, rollouts)

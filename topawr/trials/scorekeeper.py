@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from topawr.hardware.faults import Stop
 from topawr.support.console import note, warn
@@ -14,11 +13,9 @@ from topawr.trials.attempt import Attempt, Moment
 from topawr.trials.judge import MODELS, Judge
 from topawr.trials.operator.operator import Operator
 from topawr.trials.plan import ROLLOUTS, Log
+from topawr.trials.rollouts import Rollouts
 from topawr.trials.station import Station, while_watching
 from topawr.trials.trials import REDO, Ruling, Trial
-
-if TYPE_CHECKING:  # it imports LeRobot
-    from topawr.trials.rollouts import Rollouts
 
 # Saving an episode competes with the policy for the processor, so in real time it gets this long to finish first.
 _RECORDER_GRACE_S = 10.0
@@ -31,7 +28,7 @@ class Scorekeeper:
     station: Station
     fps: float
     judge: Judge | None
-    rollouts: "Rollouts | None"
+    rollouts: Rollouts | None
     # Whether a stop cut the last trial short, although the operator may know its outcome.
     _is_unjudged: bool = False
 

@@ -62,7 +62,7 @@ def labels_section(
         "sample_size": assessment.effective_sample_size,
         "detection": detection,
         "confidence": confidence(measurements),
-        "findings": [finding for episode in assessment.episodes.values() for finding in episode.standing],
+        "findings": assessment.standing,
         "missing": labels.missing,
         "tasks": list(dict.fromkeys(row["task"] for row in rows)),
         "episodes": rows,

@@ -19,7 +19,7 @@ from topawr.support.errors import EpisodeError, TopawrError
 # Raised when fitting changes, so that labels from before and after are not taken to share a scale.
 _VERSION = 3
 # A task with fewer episodes than the first has no model of its own. With fewer than the second, none is called failed.
-_FEWEST, _ENOUGH = 5, 10
+_FEWEST, ENOUGH_EPISODES = 5, 10
 # More episodes add little to a task's model. The others are still scored.
 _MOST = 100
 # Endings above the first have finished. Those below the second have not, if the model is sure enough of its task.
@@ -68,7 +68,7 @@ class FittedModel:
         scored, ending = model(track), None
         can_tell = (
             model is not self.models.get(_ALL_TASKS)
-            and len(model.folds) >= _ENOUGH
+            and len(model.folds) >= ENOUGH_EPISODES
             and (model.confidence >= SURE_OF_TASK or scored.arrival is not None)
         )
         if can_tell and (scored.progress[-1] < _UNFINISHED or scored.failure > _SURELY):
@@ -115,10 +115,10 @@ def _warn_of_few(tasks: Mapping[str, Sequence[Track]], outcomes: Mapping[Key, fl
             "scored by a model of all tasks together, which cannot tell a failure. If it is all one task, give --task."
         )
     for task, peers in tasks.items():
-        if task not in rare and len(peers) < _ENOUGH:
+        if task not in rare and len(peers) < ENOUGH_EPISODES:
             warn(
                 f"The task '{task}' has too few episodes to learn from: only {len(peers)}. The reward will find "
-                f"pauses, but may get the rest wrong. Record at least {_ENOUGH}; 30 or more are better."
+                f"pauses, but may get the rest wrong. Record at least {ENOUGH_EPISODES}; 30 or more are better."
             )
         if task not in rare and all(outcomes.get(track.key, 1) < 1 for track in peers):
             warn(f"No episode of '{task}' succeeded, so the reward cannot learn it. Add some that did, with --with.")
