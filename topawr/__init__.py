@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from topawr.commands.improve import improve
     from topawr.commands.labels import load_labels, plot
     from topawr.commands.mark import mark
+    from topawr.commands.record import record
     from topawr.commands.relabel import relabel
     from topawr.commands.report import report
     from topawr.commands.review import review
@@ -46,6 +47,7 @@ __all__ = [
     "load_labels",
     "mark",
     "plot",
+    "record",
     "relabel",
     "report",
     "review",

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 import pytest
 
+from topawr.checks.likeness import better_matches, sure_matches
 from topawr.data.dataset import open_dataset
 from topawr.hardware import cameras
 from topawr.hardware.checkup import Checkup
 from topawr.hardware.profile import Rig
 from topawr.trials.robots.arm.camera_check import CameraCheck
-from topawr.trials.robots.arm.likeness import better_matches, sure_matches
 
 SIZE = (120, 160)
 NOBODY = SimpleNamespace(present=False, confirms=lambda question: False)

@@ -14,7 +14,7 @@ from topawr.hardware.recorder import Recorder
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.policies.entrants import load_entrant
 from topawr.support.errors import TopawrError
-from topawr.trials import loop
+from topawr.trials import recording
 from topawr.trials.plan import read_log
 
 # The operator first reacts after about 4.5 s.
@@ -103,7 +103,7 @@ def test_the_parts_of_an_exports_split_episode_are_no_failures(recorded):
 
 
 def test_no_trial_runs_without_room_for_its_recording(first, monkeypatch):
-    monkeypatch.setattr(loop, "free_bytes", lambda folder: 1000)
+    monkeypatch.setattr(recording, "free_bytes", lambda folder: 1000)
     with pytest.raises(TopawrError, match="The recording of 3 trials may need"):
         topawr.improve("sim", 1, 3, first, out="rounds")
     assert not Path("rounds/round-0/trials/trials.jsonl").exists()

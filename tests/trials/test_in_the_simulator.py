@@ -192,13 +192,13 @@ def test_missed_ticks_are_filled_in_so_that_the_recorded_arm_is_no_faster(state_
 def test_a_stuck_encoder_never_blocks_a_tick(state_policy, monkeypatch, tmp_path):
     unstuck, add_frame = threading.Event(), Recorder.add
     monkeypatch.setattr(Recorder, "add", lambda *given: unstuck.wait() and add_frame(*given))
-    monkeypatch.setattr(rollouts, "_BACKLOG_BYTES", 100_000)
+    monkeypatch.setattr("topawr.trials.recording._BACKLOG_BYTES", 100_000)
     recorder = rollouts.Rollouts(tmp_path / "rollouts", read_card(checkpoint_folder(state_policy)), "so_follower", {})
     seen = {"observation.state": START_POSE.astype(np.float32), "observation.images.a": np.zeros((64, 64, 3), np.uint8)}
     for frames in (5, 500):  # the first fits in the backlog
         for tick in range(frames):
             recorder.add(Moment(tick, dict(seen), START_POSE, False))
-        recorder.keep(True, 1.0)
+        recorder.keep_trial(True, 1.0)
     unstuck.set()
     recorder.close()
     assert [episode.length for episode in open_dataset(str(tmp_path / "rollouts")).episodes] == [5]

@@ -68,7 +68,7 @@ def curves_of(labels: Labels) -> dict[int, Curve]:
 
 
 def curves_together(files: Sequence[Labels]) -> dict[Measurement, Curve]:
-    """Our labels share one scale. Other programs' scores do only if they look like the same program's."""
+    """Our labels of one camera share a scale. Other programs' scores do only if they look like the same program's."""
     peers: dict[object, list[Labels]] = defaultdict(list)
     for labels in files:
         peers[scale_of(labels)].append(labels)
@@ -80,6 +80,8 @@ def curves_together(files: Sequence[Labels]) -> dict[Measurement, Curve]:
 
 
 def scale_of(labels: Labels) -> tuple[str, bool] | None:
-    if labels.settings.reward != FOREIGN:
+    if labels.settings.is_fitted:  # its values are shares of the task, whichever cameras it saw
         return None
+    if labels.settings.reward != FOREIGN:
+        return labels.settings.camera, False
     return labels.settings.model, is_share(list(labels.measurements.values()), labels.progress_from)

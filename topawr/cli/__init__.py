@@ -14,6 +14,7 @@ from topawr.cli import (
     export,
     improve,
     mark,
+    record,
     relabel,
     report,
     review,
@@ -29,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_comp
 app.command("relabel")(relabel.command)
 app.command("train", context_settings={"ignore_unknown_options": True})(train.command)
 app.command("eval")(evaluate.command)
+app.command("record")(record.command)
 app.command("improve")(improve.command)
 app.command("run")(run.command)
 app.command("doctor")(doctor.command)

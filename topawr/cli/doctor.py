@@ -12,6 +12,9 @@ def command(
     robot: Annotated[str, Option(help="so100, so101, bi_so_follower (two arms), or a rig profile.")] = "so100",
     port: shared.Port = None,
     policy: Annotated[list[Path] | None, Option(help="Also make every check of this policy that eval makes.")] = None,
+    offline: Annotated[
+        bool, Option("--offline", help="With no robot: rank the policies, or a run's checkpoints, on recorded frames.")
+    ] = False,
     teleop_port: TeleopPort = None,
     cameras: shared.Cameras = None,
     units: shared.Units = None,
@@ -19,7 +22,8 @@ def command(
     yes: shared.Yes = False,
     new_rest_pose: Annotated[bool, Option("--new-rest-pose", help="Record the rest pose again.")] = False,
     dataset: Annotated[
-        str | None, Option(help="The policy's demonstrations, or a profile of them, as for eval.")
+        str | None,
+        Option(help="The policy's demonstrations, as for eval. With --offline: any episodes of its task."),
     ] = None,
     judge: Annotated[str | None, Option(help="Also check this judge, as for eval.")] = None,
     device: shared.Device = None,
@@ -28,9 +32,9 @@ def command(
     """Check the servos, the calibration, the cameras and a policy. Nothing moves.
 
     \b
-    Example:
+    Examples:
       topawr doctor --robot so101 --policy outputs/train/awr_pick_cube
+      topawr doctor --offline --policy outputs/train/one --policy outputs/train/other
     """
     flags = shared.flags(locals())
-    del flags["cameras"]
-    shared.run(lambda: topawr.doctor(**flags, cameras=shared.pairs(cameras, "--camera")), json)
+    shared.run(lambda: topawr.doctor(**shared.rig_flags(flags)), json)

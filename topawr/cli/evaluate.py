@@ -63,5 +63,4 @@ def command(
       topawr eval --robot env:pusht --trials 200 --success-reward 0.895 --no-record
     """
     flags = shared.flags(locals())
-    del flags["cameras"]
-    shared.run(lambda: topawr.evaluate(**flags, cameras=shared.pairs(cameras, "--camera")), json)
+    shared.run(lambda: topawr.evaluate(**shared.rig_flags(flags)), json)

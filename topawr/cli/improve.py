@@ -49,5 +49,4 @@ def command(
     """
     flags = shared.flags(locals())
     first = [flags.pop(name) for name in ("robot", "rounds", "trials", "policy")] + (flags.pop("settings") or [])
-    del flags["cameras"]
-    shared.run(lambda: topawr.improve(*first, cameras=shared.pairs(cameras, "--camera"), **flags), json)
+    shared.run(lambda: topawr.improve(*first, **shared.rig_flags(flags)), json)

@@ -31,5 +31,4 @@ def command(
       topawr run --robot so101 --policy user/policy --countdown 5 --repeat 20
     """
     flags = shared.flags(locals())
-    del flags["cameras"]
-    shared.run(lambda: topawr.run(**flags, cameras=shared.pairs(cameras, "--camera")), json)
+    shared.run(lambda: topawr.run(**shared.rig_flags(flags)), json)

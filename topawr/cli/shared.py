@@ -45,13 +45,20 @@ Cameras = Annotated[
 Units = Annotated[
     str | None, typer.Option(help="The recording's joint units: degrees, range (-100 to 100) or radians.")
 ]
-RecordedWith = Annotated[Path | None, typer.Option(help="The calibration of the arm that recorded in -100 to 100.")]
+RecordedWith = Annotated[
+    Path | None, typer.Option(help="The calibration file at the time of the recording, if it was another.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to the safety questions, but not to units.")]
 
 
 def flags(arguments: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()`, for the function that has the same names."""
     return {name: value for name, value in arguments.items() if name != "json"}
+
+
+def rig_flags(arguments: dict[str, Any]) -> dict[str, Any]:
+    """`flags`, for a command that has `Cameras`."""
+    return arguments | {"cameras": pairs(arguments["cameras"], "--camera")}
 
 
 def pairs(items: list[str] | None, option: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from topawr.commands.eval_result import EvalResult
 from topawr.commands.evaluate import evaluate, require_trials
 from topawr.commands.relabel import RelabelResult, relabel
 from topawr.commands.report import report
@@ -13,7 +14,6 @@ from topawr.support import workspace
 from topawr.support.console import duration, note
 from topawr.support.files import require_empty, shown
 from topawr.support.result import Result
-from topawr.trials.result import EvalResult
 
 # Enough for the signal check. A VLM on a CPU would take half an hour for all 50.
 _VLM_EPISODES = 5

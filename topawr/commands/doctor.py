@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topawr.commands.evaluate import load_judge, policy_paths, require_judge
+from topawr.commands.offline import OfflineResult, doctor_offline
 from topawr.hardware.checkup import Check
 from topawr.hardware.survey import Servo
 from topawr.policies.entrants import common_card, load_entrant
@@ -51,9 +52,15 @@ def doctor(
     judge: str | None = None,
     device: str | None = None,
     teleop_port: str | Path | None = None,
-) -> DoctorResult:
-    """Check the bus, the calibration and the cameras, and with `policy` all else that `evaluate` checks."""
+    offline: bool = False,
+) -> DoctorResult | OfflineResult:
+    """Check the bus, the calibration and the cameras, and with `policy` all else that `evaluate` checks.
+
+    With `offline`, no robot is needed: it ranks the policies, or one run's checkpoints, on recorded frames.
+    """
     paths = policy_paths(policy)
+    if offline:
+        return doctor_offline(paths, dataset, device)
     if judge and not paths:
         raise TopawrError("A judge can be checked only with a policy.", "Give --policy too.")
     with ExitStack() as resources:

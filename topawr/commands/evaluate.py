@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from topawr.commands.eval_result import EvalResult
+from topawr.commands.reach import Reach
 from topawr.hardware.faults import Stop
 from topawr.policies.card import Card
 from topawr.policies.checkpoint import weights_digest
@@ -14,7 +16,6 @@ from topawr.trials.journal import recover
 from topawr.trials.judge import JUDGES, Judge, model_in
 from topawr.trials.loop import TrialLoop
 from topawr.trials.plan import Conditions, open_log
-from topawr.trials.result import EvalResult
 from topawr.trials.robots.registry import open_robot, require_seconds
 from topawr.trials.robots.robot import Lineup, Robot, RobotOptions
 from topawr.trials.verdict import is_settled
@@ -89,7 +90,7 @@ def evaluate(
                 stopped = str(stop)
         elif sequential:
             log.save_plan()
-    return EvalResult.of(log, [entrant.name for entrant in entrants], chosen.simulated, stopped)
+    return EvalResult.of(log, entrants, chosen.simulated, stopped, Reach(str(robot), options))
 
 
 def default_entrant(robot: str | Path) -> Entrant:

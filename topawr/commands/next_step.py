@@ -62,6 +62,7 @@ def _train(jobs: Sequence[Job]) -> list[str]:
         demos = Path(card.root)
         labelled = {root.resolve(): path for root, path in sets}
         others = [(root, path) for root, path in sets if root.resolve() != demos.resolve()]
+        others += [(root, label_path(root)) for root in map(Path, card.extra_episodes) if root not in labelled]
         sets = [(demos, labelled.get(demos.resolve(), labels_behind(card))), *others]
         if not sets[0][1].is_file():
             return [*_relabel_fitted(dataset), "--with", shown(demos)]

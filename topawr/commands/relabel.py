@@ -80,7 +80,7 @@ def relabel(
     is_plain = not (reward or model or server or together_with or frame_size or bits or wordings or subtasks)
     is_plain &= (fps, progress) == (SAMPLE_FPS, "margin")
     if is_plain and (same := like_demonstrations(Path(root or repo_id or "").expanduser())):
-        note(f"These are rollouts, so they get the same reward as their demonstrations: {same['reward']}.")
+        note(f"These episodes follow trials, so they get the same reward as the demonstrations: {same['reward']}.")
         if "together_with" in same:
             note("That reward must learn from both at once, so the demonstrations are labelled again too.")
         return relabel(**given | same | {key: given[key] for key in ("camera", "task") if given[key]})

@@ -1,22 +1,28 @@
-"""Which demonstrations a set of rollouts belongs with: those of the policy that ran."""
+"""Which demonstrations belong with rollouts, or with episodes for failed trials: those of the policy that ran."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from topawr.demonstrating.folder import read_targeted
+from topawr.diagnosis.evidence import card_of
 from topawr.labels.file import label_path, read_labels
-from topawr.policies.card import Card, read_card
+from topawr.policies.card import Card
 from topawr.rounds.labels import same_reward
 from topawr.support.errors import TopawrError
 from topawr.trials.plan import ROLLOUTS, read_log
 
 
-def card_behind(rollouts: Path) -> Card | None:
+def card_behind(root: Path) -> Card | None:
     """Of the first policy in the trials. None for any other dataset, or if that policy or its data has gone."""
     with suppress(TopawrError):
-        paths = read_log(rollouts.parent).plan.paths if rollouts.name == ROLLOUTS else []
-        card = read_card(Path(paths[0])) if paths else None
-        return card if card and Path(card.root).is_dir() else None
+        targeted = read_targeted(root)
+        if targeted and not targeted.first_episode:
+            card = card_of(read_log(root / targeted.trials))
+        else:
+            card = card_of(read_log(root.parent)) if root.name == ROLLOUTS else None
+        is_there = card and Path(card.root).is_dir() and Path(card.root) != root.resolve()
+        return card if is_there else None
     return None
 
 

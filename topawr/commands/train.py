@@ -12,23 +12,26 @@ from typing import TYPE_CHECKING
 
 from topawr.assess.weighting.methods import PRUNE
 from topawr.commands.next_trials import trial_command
+from topawr.commands.offline import OfflineResult, rank_checkpoints
 from topawr.data.choose import Skipped
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
 from topawr.support import workspace
-from topawr.support.console import duration, note, quiet, without_repeats
-from topawr.support.errors import TopawrError
+from topawr.support.console import duration, note, quiet, warn, without_repeats
+from topawr.support.errors import TopawrError, first_line
 from topawr.support.files import claimed, require_empty, shown
 from topawr.support.result import Result
 from topawr.training.announcing import announce_data, announce_removals
 from topawr.training.data import for_plain_cloning, gather, require_progress
-from topawr.training.recipe import RECIPE_FILE
+from topawr.training.recipe import RECIPE_FILE, Recipe
 from topawr.training.record import gather_again
 from topawr.training.request import read_request
 from topawr.training.resolve import before_gathering, recipes_of_runs
 
 if TYPE_CHECKING:
     from topawr.training.run import Run
+
+_LEAST_STEPS_TO_CHECK = 200
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class TrainResult(Result):
     next_command: str
     # The policy's address on the Hub, if an upload was asked for.
     pushed_to: str | None = None
+    # How its checkpoints do on recorded frames. None for a run that was too short to be meant for a robot.
+    offline: OfflineResult | None = None
 
     def summary(self) -> str:
         lines = []
@@ -52,6 +57,10 @@ class TrainResult(Result):
             figures = "".join(f", {name} {value:.4f}" for name, value in losses.items() if value is not None)
             lines.append(f"Trained {run.policy} with {run.method} weights for {run.steps} steps{figures}.")
             lines.append(f"  Checkpoint: {shown(run.checkpoint)}")
+        if self.offline:
+            best = self.offline.scores[0]
+            lines += [f"  The best on held-out episodes: {best.policy}"] if self.offline.held_out else []
+            lines += [f"  {fault}" for fault in best.faults()]
         lines += [f"  Uploaded to {self.pushed_to}"] if self.pushed_to else []
         lines += [f"  Left out episode {skip.episode}: {skip.reason}" for skip in self.skipped]
         return "\n".join([*lines, f"Took {duration(self.seconds)}.", f"Next: {self.next_command}"])
@@ -121,10 +130,27 @@ def train(
         for run in reversed(runs):  # the weighted policy is the latest, and so eval's default
             workspace.remember("policy", run.output_dir, dataset.repo_id, dataset.root, dataset.simulated)
     address = upload(runs[0], options, sources) if pushes and accelerator.is_main_process else None
-    policies = [word for run in runs for word in ("--policy", shown(run.output_dir))]
+    offline = _offline(runs[0], options) if accelerator.is_main_process else None
+    to_try = [shown(run.output_dir) for run in runs]
+    if offline and offline.held_out and offline.ranking[0] != shown(saved_steps(runs[0].output_dir)[-1]):
+        to_try[0] = offline.ranking[0]
+    policies = [word for policy in to_try for word in ("--policy", policy)]
     words = ["topawr", *trials, *policies] if trials else ["topawr", "report", shown(folder)]
     seconds = time.monotonic() - started
-    return TrainResult(folder, runs[0].checkpoint, dataset.repo_id, runs, skipped, seconds, shlex.join(words), address)
+    command = shlex.join(words)
+    return TrainResult(folder, runs[0].checkpoint, dataset.repo_id, runs, skipped, seconds, command, address, offline)
+
+
+def _offline(run: "Run", recipe: Recipe) -> OfflineResult | None:
+    """The policy is saved by now, so nothing that goes wrong here is a fault of the training."""
+    if run.steps < _LEAST_STEPS_TO_CHECK:
+        return None
+    try:
+        with quiet():
+            return rank_checkpoints(run.output_dir, recipe.device)
+    except (TopawrError, RuntimeError, MemoryError) as error:
+        warn(f"The checkpoints could not be tried on recorded frames: {first_line(error)}.")
+        return None
 
 
 def as_settings(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:

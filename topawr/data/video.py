@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import av
@@ -13,6 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from topawr.data import limits
 from topawr.support.errors import EpisodeError, first_line
@@ -43,6 +44,9 @@ class Footage:
     key_stamps: tuple[int, ...]
     # A hash of the compressed frames: it survives copying, renumbering and repacking.
     fingerprint: str
+    # For footage that stands in for another camera's: the size at which `read` gives it, and whether it is all black.
+    shown_size: tuple[int, int] | None = field(default=None, kw_only=True)
+    is_black: bool = field(default=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -51,6 +55,15 @@ class Footage:
         """These frames, as if they had followed one another."""
         fingerprint = f"{self.fingerprint}-{zlib.crc32(frames.tobytes()):08x}-{len(frames)}"
         return replace(self, times=self.times[: len(frames)], stamps=self.stamps[frames], fingerprint=fingerprint)
+
+    def shown_at(self, size: tuple[int, int]) -> "Footage":
+        if size == self.size:
+            return self
+        return replace(self, shown_size=size, fingerprint=f"{self.fingerprint}-{size[0]}x{size[1]}")
+
+    def black(self, size: tuple[int, int]) -> "Footage":
+        """As long as this, for a camera that is missing."""
+        return replace(self, shown_size=size, is_black=True, fingerprint=f"black-{len(self)}-{size[0]}x{size[1]}")
 
     def read(
         self,
@@ -61,9 +74,11 @@ class Footage:
     ) -> Frames:
         """Decode the given frames. A caller that reads often passes the file, already open."""
         stamps = self.stamps[list(frames)]
+        if self.is_black and self.shown_size:
+            return np.stack([shrink(np.zeros((*self.shown_size, 3), np.uint8))] * len(stamps))
         distinct, result = np.unique(stamps).tolist(), None
         for stamp, frame in zip(distinct, self.decode(distinct, container, small), strict=True):
-            shrunk = shrink(frame)
+            shrunk = shrink(_cut_to(frame, self.shown_size) if self.shown_size else frame)
             result = np.empty((len(stamps), *shrunk.shape), shrunk.dtype) if result is None else result
             result[stamps == stamp] = shrunk
         assert result is not None
@@ -107,6 +122,11 @@ class Footage:
     def key_before(self, stamp: int) -> int:
         """The key frame from which that frame is decoded."""
         return self.key_stamps[max(bisect_right(self.key_stamps, stamp) - 1, 0)]
+
+
+def _cut_to(frame: NDArray, size: tuple[int, int]) -> NDArray:
+    """Its middle, as a camera gives it at another shape. Stretching would change how things look."""
+    return np.array(ImageOps.fit(Image.fromarray(frame), size[::-1]))
 
 
 def open_video(path: Path) -> InputContainer:

@@ -194,6 +194,20 @@ def tidy(folder: Path) -> None:
         write_totals(folder)
 
 
+def delete_last_episode(folder: Path) -> None:
+    """One that `DatasetWriter` saved by itself. A kill on the way leaves it whole, or gone."""
+    file, count = _list_files(folder)[-1], len(saved_rows(folder))
+    write_json(folder / "meta/info.json", _stored_info(folder) | {"total_episodes": count - 1})
+    if len(rows := parquet.read_whole(file)) == 1:
+        file.unlink()
+    else:
+        with replacing(file) as scratch:
+            pq.write_table(rows.slice(0, len(rows) - 1), scratch)
+    tidy(folder)
+    if count > 1:
+        write_totals(folder)
+
+
 def change_last_frame(folder: Path, episode: int, values: Mapping[str, float]) -> None:
     """Of a saved episode, with all the statistics that depend on it."""
     row = saved_rows(folder)[episode]

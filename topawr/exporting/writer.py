@@ -13,6 +13,7 @@ import numpy as np
 from topawr.data import choose, limits
 from topawr.data.dataset import Dataset
 from topawr.data.images import Pictures
+from topawr.data.provenance import PROVENANCE_FILE
 from topawr.data.statistics import Stats, camera_stats
 from topawr.data.video import scan_file
 from topawr.data.writer import DatasetWriter, Features, picture_column
@@ -24,7 +25,7 @@ from topawr.support.errors import EpisodeError
 from topawr.support.threads import threads
 
 # Files that stay true whichever frames are kept.
-_COMPANIONS = ("LICENSE*", "NOTICE*", "meta/modality.json", "meta/subtasks.parquet")
+_COMPANIONS = ("LICENSE*", "NOTICE*", "meta/modality.json", "meta/subtasks.parquet", PROVENANCE_FILE)
 
 
 @dataclass

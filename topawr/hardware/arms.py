@@ -57,7 +57,7 @@ class Arms:
     def connect(self) -> None:
         """Take hold where they stand. No arm gets torque until all have answered."""
         self._each(GuardedArm.open)
-        self._path = self.goal[None]
+        self.forget_path()
         self._each(GuardedArm.take_hold)
 
     def sense(self) -> Pose:
@@ -110,7 +110,11 @@ class Arms:
         for arm in self._arms.values():
             arm.guard.forget_grip()
         self.move([*self._with_grip(self._path[::-1]), start], each_tick)
-        self._path = self.goal[None]  # never again through the pose in which a crash left it
+        self.forget_path()  # never again through the pose in which a crash left it
+
+    def forget_path(self) -> None:
+        """From here it is safe to go straight to the rest pose."""
+        self._path = self.goal[None]
 
     def park(self, rest: Pose, each_tick: Callable[[], object]) -> None:
         """Back along the way it came, and on to `rest`. The grip stays as it is."""

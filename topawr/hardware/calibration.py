@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from topawr.data.hub import lerobot_home
-from topawr.data.so_arm import JOINTS, STEPS_PER_DEGREE, TWO_ARMS, Pose, Scale, Units
+from topawr.data.so_arm import JOINTS, ROLL, STEPS_PER_DEGREE, TWO_ARMS, Pose, Scale, Units
 from topawr.hardware.profile import Rig
 from topawr.hardware.survey import Servo
 from topawr.support.errors import TopawrError, first_line
@@ -21,6 +21,9 @@ _FOLLOWER_FOLDERS = ("so_follower", "so100_follower", "so101_follower")
 _IN_THE_SERVO = ("homing_offset", "range_min", "range_max")
 # Degrees. A joint rests against its stop, which may lie a little outside the range that was swept.
 _RANGE_SLACK = 4
+# Degrees. Two sweeps of one joint put its middle this near. Two real followers differed by 70 and more.
+_SAME_ARM = 20
+_STEPS = 4096
 _CALIBRATE = "Run `lerobot-calibrate --robot.type=so101_follower --robot.port=PORT --robot.id=NAME`."
 
 
@@ -59,6 +62,24 @@ class Calibration:
         """Named by the calibration's content: a new calibration moves every joint's zero."""
         digest = hashlib.sha256(json.dumps(self.joints, sort_keys=True).encode()).hexdigest()[:16]
         return _root() / "topawr" / f"rest-{digest}.json"
+
+
+def moved_zero(then: Calibration, now: Calibration) -> Pose | None:
+    """What this arm reads `now` in the pose that was all zeros `then`. None if that was another arm.
+
+    A servo's raw angle is its reading plus its homing offset. No calibration changes the raw angles of a joint's stops,
+    but on another arm the servos are mounted at other angles.
+    """
+    old, new = then.scale(), now.scale()
+    homing = np.array([then.joints[joint]["homing_offset"] - now.joints[joint]["homing_offset"] for joint in JOINTS])
+    middles = _within_a_turn(homing + (old.low + old.high - new.low - new.high) / 2)
+    if np.abs(np.delete(middles, ROLL)).max() > _SAME_ARM * STEPS_PER_DEGREE:  # the wrist's roll has no stops
+        return None
+    return _within_a_turn(homing + old.zero - new.zero) / new.steps_per_unit
+
+
+def _within_a_turn(steps: Pose) -> Pose:
+    return (steps + _STEPS / 2) % _STEPS - _STEPS / 2
 
 
 def read_calibration(path: Path) -> Calibration:

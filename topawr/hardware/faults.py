@@ -29,6 +29,10 @@ def interrupted(cause: str) -> Stop:
     return Stop(cause, "", "park")
 
 
+def quitting() -> Stop:
+    return Stop("The operator quit.", "", "park", is_wanted=True)
+
+
 def require_numbers(action: Pose) -> None:
     if not np.isfinite(action).all():
         raise Stop("The policy's action is not a number.", "Train it again.", "park", by_policy=True)

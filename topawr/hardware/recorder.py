@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from topawr.data.demos import ACTION, STATE
+from topawr.data.demos import ACTION, ENVIRONMENT, STATE
 from topawr.data.filming import Film
 from topawr.data.so_arm import KEYS
 from topawr.data.statistics import camera_stats
@@ -17,19 +18,31 @@ from topawr.data.writer import DatasetWriter, Features
 # By LeRobot's feature names. Pictures are (height, width, 3) bytes.
 type Frame = Mapping[str, ArrayLike]
 
-# For H.264. LeRobot's default, AV1, takes much of a laptop's CPU.
+# For H.264. LeRobot's default, AV1, takes much of a laptop's CPU, so it only continues a dataset that has it.
 _ENCODING = {"g": 2, "crf": 20, "preset": "veryfast"}
+ENCODERS = {
+    "h264": ("libx264", {name: str(value) for name, value in _ENCODING.items()} | {"threads": "1"}),
+    "av1": ("libsvtav1", {"g": "2", "crf": "30", "preset": "12"}),
+}
 
 
-def features_of(cameras: Mapping[str, tuple[int, int]], vectors: Mapping[str, Sequence[str]]) -> Features:
+def features_of(
+    cameras: Mapping[str, tuple[int, int]], vectors: Mapping[str, Sequence[str]], area: str = "usual"
+) -> Features:
     """`cameras` gives each one's height and width; `vectors` names the rest. The joints default to an SO arm's."""
     features: Features = {}
     for key, names in {ACTION: KEYS, STATE: KEYS, **vectors}.items():
         features[key] = {"dtype": "float32", "shape": [len(names)], "names": list(names)}
+    if area != "usual" and ENVIRONMENT in features:  # LeRobot merges only equal features, and earlier ones have no note
+        features[ENVIRONMENT]["info"] = {"area": area}
     info = {f"video.{name}": value for name, value in _ENCODING.items()} | {"is_depth_map": False}
     for key, size in cameras.items():
         features[key] = {"dtype": "video", "shape": [*size, 3], "names": ["height", "width", "channels"], "info": info}
     return features
+
+
+def codec_of(feature: Mapping[str, Any]) -> str:
+    return (feature.get("info") or {}).get("video.codec", "h264")
 
 
 class Recorder:
@@ -84,6 +97,6 @@ class Recorder:
 
     def _film(self, camera: str) -> Film:
         if camera not in self._films:
-            options = {name: str(value) for name, value in _ENCODING.items()} | {"threads": "1"}
-            self._films[camera] = Film(self._writer.next_video(camera), self._fps, "libx264", options)
+            encoder = ENCODERS[codec_of(self._writer.features[camera])]
+            self._films[camera] = Film(self._writer.next_video(camera), self._fps, *encoder)
         return self._films[camera]

@@ -1,6 +1,6 @@
 """What the gripper does: grasps that hold something, and grasps that needed another try."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from topawr.data.arm import Arm, Series
+from topawr.data.arm import Arm
 from topawr.data.episode import Episode
 from topawr.support.arrays import Mask, Span, Spans
 
@@ -35,7 +35,7 @@ class Regrasp:
 
 def regrasps(arm: Arm, episodes: Mapping[int, Episode]) -> Iterator[Regrasp]:
     for name, openings in arm.openings.items():
-        closings = {index: _turns(opening)[::2] for index, opening in openings.items() if index in arm.poses}
+        closings = {index: turns(opening)[::2] for index, opening in openings.items() if index in arm.poses}
         for task in dict.fromkeys(episodes[index].task for index in closings):
             of_task = {index: frames for index, frames in closings.items() if episodes[index].task == task}
             fewest = np.quantile([len(frames) for frames in of_task.values()], 1 - MOST, method="lower")
@@ -45,27 +45,48 @@ def regrasps(arm: Arm, episodes: Mapping[int, Episode]) -> Iterator[Regrasp]:
                         yield Regrasp(index, name, tries)
 
 
+@dataclass(frozen=True)
+class Grip:
+    """How one gripper's readings show that it holds something. A thin thing does not show."""
+
+    # A leader and its follower read differently even when both are shut on nothing.
+    offset: float
+    # How far it is usually told to open.
+    opening: float
+
+    @classmethod
+    def of(cls, positions: Collection[NDArray], commands: Collection[NDArray]) -> "Grip | None":
+        """From each episode's values. None if most episodes do not use it."""
+        opening = float(np.median([np.ptp(told) for told in commands]))
+        return cls(_narrowest(positions) - _narrowest(commands), opening) if opening else None
+
+    def closings(self, commands: NDArray) -> list[int]:
+        return turns(commands / self.opening)[::2]
+
+    def holds(self, positions: NDArray, commands: NDArray, fps: float) -> list[Span]:
+        """Each from when the gripper begins to close."""
+        ticks, spans = max(1, round(_HOLD_S * fps)), []
+        is_blocked = positions - commands - self.offset > _BLOCKED * self.opening
+        for frame, following in pairwise([*self.closings(commands), len(commands)]):
+            held = np.flatnonzero(np.convolve(is_blocked[frame:following], np.ones(ticks)) >= ticks)
+            if len(held):
+                spans.append((frame, frame + int(held[-1]) + 1))
+        return spans
+
+
 def firm_grasps(arm: Arm, fps: float) -> dict[int, Spans]:
-    """By episode: each time that a gripper holds something. A thin thing does not show."""
+    """By episode: each time that a gripper holds something."""
     grasps: dict[int, list[Span]] = {index: [] for index in arm.poses}
-    ticks = max(1, round(_HOLD_S * fps))
     for joint in arm.joints:
-        if not joint.is_gripper or not joint.commands or joint.is_by_speed:
-            continue
-        # A leader and its follower read differently even when both are shut on nothing.
-        offset = _narrowest(joint.positions) - _narrowest(joint.commands)
-        usual = np.median([np.ptp(commands) for commands in joint.commands.values()])
-        for index, commands in joint.commands.items() if usual else ():
-            is_blocked = joint.positions[index] - commands - offset > _BLOCKED * usual
-            for frame, following in pairwise([*_turns(commands / usual)[::2], len(commands)]):
-                held = np.flatnonzero(np.convolve(is_blocked[frame:following], np.ones(ticks)) >= ticks)
-                if len(held):
-                    grasps[index].append((frame, frame + int(held[-1]) + 1))
+        is_told = joint.is_gripper and joint.commands and not joint.is_by_speed
+        if is_told and (grip := Grip.of(joint.positions.values(), joint.commands.values())):
+            for index, commands in joint.commands.items():
+                grasps[index] += grip.holds(joint.positions[index], commands, fps)
     return {index: tuple(sorted(spans)) for index, spans in grasps.items()}
 
 
 def last_release(arm: Arm, index: int) -> int | None:
-    releases = [_turns(openings[index])[1::2] for openings in arm.openings.values() if index in openings]
+    releases = [turns(openings[index])[1::2] for openings in arm.openings.values() if index in openings]
     return max((frames[-1] for frames in releases if frames), default=None)
 
 
@@ -79,8 +100,8 @@ def gripping(arm: Arm, index: int, window: int) -> Mask:
     return moved
 
 
-def _narrowest(series: Series) -> float:
-    return float(np.quantile(np.concatenate(list(series.values())), 0.005))
+def _narrowest(episodes: Collection[NDArray]) -> float:
+    return float(np.quantile(np.concatenate(list(episodes)), 0.005))
 
 
 def _arm_of(arm: Arm, gripper: str, index: int) -> NDArray:
@@ -92,7 +113,7 @@ def _arm_of(arm: Arm, gripper: str, index: int) -> NDArray:
     return poses[:, columns] if any(columns) else poses
 
 
-def _turns(opening: NDArray) -> list[int]:
+def turns(opening: NDArray) -> list[int]:
     """The frames at which a closing is under way, then an opening, then a closing, and so on."""
     frames, is_open, extreme = [], True, opening[0]
     for frame, value in enumerate(opening.tolist()):

@@ -17,6 +17,7 @@ from pydantic import Field, StrictBool
 
 from topawr.data.dataset import AREAS, SCENES, Dataset
 from topawr.data.demos import ACTION, ENVIRONMENT, STATE, Demo, feature_names, load_demos
+from topawr.data.provenance import Calibrated, read_provenance
 from topawr.data.so_arm import (
     JOINTS,
     ROLL,
@@ -32,7 +33,7 @@ from topawr.data.so_arm import (
 )
 from topawr.labels.file import label_path
 from topawr.policies.demonstrated import Demonstrated
-from topawr.policies.validation import Number, Positive, one_of, stored, validated
+from topawr.policies.validation import Count, Number, Positive, one_of, stored, validated
 from topawr.support.arrays import Spans
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import read_versioned, write_json
@@ -87,6 +88,11 @@ class Card:
     total_episodes: int = 0
     # The height and width of each of `views`. An upload leaves the pictures out.
     camera_sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # The episodes of `root` that it learned from, and those of other demonstrations by their folders. None: unknown.
+    episodes: list[Count] | None = None
+    extra_episodes: dict[str, list[Count]] = field(default_factory=dict)
+    # Each arm's calibration when its demonstrations were recorded, if `topawr record` noted it.
+    calibrations: list[Calibrated] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         states = [self.first_frame.get(STATE, self.start_pose), *self.lowest_poses.get(STATE, ())]
@@ -96,6 +102,8 @@ class Card:
                 raise ValueError("start_pose, top_speed, first_frame, action_range and lowest_poses differ in length")
         if self.lowest_poses and not (self.lowest_poses.get(STATE) and self.lowest_poses.get(ACTION)):
             raise ValueError("lowest_poses needs a state and an action")
+        if self.calibrations and len(self.calibrations) != len(self.joints.sides):
+            raise ValueError("calibrations needs one for each arm")
         if self.wrapping and not (self.action_range and set(self.wrapping) <= set(self.joints.names)):
             raise ValueError("wrapping needs the names of joints, and action_range")
 
@@ -173,7 +181,10 @@ def describe(
 
     `cameras` are for demos that were loaded without their videos.
     """
-    shown = Demonstrated.of(dataset, demos, pieces)
+    shown, noted = Demonstrated.of(dataset, demos, pieces), read_provenance(dataset.root)
+    if noted and units not in (None, noted.units):
+        raise TopawrError(f"{dataset.repo_id} was recorded in {noted.units}, not {units}.", "Leave the units out.")
+    units = noted.units if noted else units
     example, frame = shown.example
     if cameras and (filmed := load_demos(dataset, [example.episode], [STATE, ACTION, *cameras])[0]):
         example = filmed[0]
@@ -193,6 +204,7 @@ def describe(
         scene=dataset.scene,
         area=dataset.area,
         total_episodes=len(dataset.episodes),
+        calibrations=noted.calibrations if noted else [],
         input_names=input_names(dataset),
         first_frame={key: example.columns[key][frame].tolist() for key in (STATE, ACTION)},
         **_motion(shown, dataset.fps),

@@ -35,6 +35,10 @@ class Overlap:
     delay: int
 
 
+# Asks for all that the policy predicts for any number of trials, with no last chunk to follow.
+WHOLE = Overlap(0, 0)
+
+
 class Planner(Protocol):
     # How many ticks of observations it reads.
     history: int
@@ -89,7 +93,7 @@ class Checkpoint:
     def plan(self, histories: Histories, task: str, overlap: Overlap | None = None) -> Chunks:
         # ACT's ensemble remembers each row of the batch, so a trial that has ended keeps its row.
         self._trials = trials = {**self._trials, **histories} if self._ensembles else dict(histories)
-        rtc = self._rtc if overlap else None
+        rtc = self._rtc if overlap and overlap is not WHOLE else None
         with torch.no_grad() if rtc else torch.inference_mode():
             batches = [self._batch(tick, task) for tick in zip(*trials.values(), strict=True)]
             batch = batches[-1]

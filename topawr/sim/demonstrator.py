@@ -33,6 +33,11 @@ def plan_flaws(episodes: int, mix: Mapping[str, float], rng: np.random.Generator
     return rng.permutation(np.repeat(list(mix), counts)).tolist()
 
 
+def any_flaw(rng: np.random.Generator) -> str:
+    """For one demonstration, by the usual mix."""
+    return str(rng.choice(list(FLAW_MIX), p=np.array(list(FLAW_MIX.values())) / sum(FLAW_MIX.values())))
+
+
 def reach(point: Point, yaw: float) -> Pose:
     """The five body joints, in degrees, that put the hand at `point`, pointing down, turned by `yaw`."""
     flat = complex(point[0] - _PAN_AXIS, point[1])

@@ -61,6 +61,10 @@ class Person(Demonstrator):
         return in_steps(self._goal + self._world.sag + strain * self._shakiness * self._tremor)
 
 
+# Who is at the leader arm in each scene.
+DEMONSTRATORS = {"realistic": Person, "clean": Demonstrator}
+
+
 class Rescuer(Person):
     """The same person, who takes over from a policy in the middle of a trial."""
 

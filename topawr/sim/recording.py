@@ -17,15 +17,15 @@ from topawr.hardware.recorder import Frame, Recorder, features_of
 from topawr.sim import camera
 from topawr.sim.demonstrator import Demonstrator
 from topawr.sim.keyboard import KeyboardOperator
-from topawr.sim.person import HOME_SPREAD, Person
+from topawr.sim.person import DEMONSTRATORS, HOME_SPREAD
 from topawr.sim.sensors import Sensors, sensors_for
 from topawr.sim.tasks import Task
 from topawr.sim.truth import TRUTH_FILE, TRUTH_SCHEMA, Referee
 from topawr.sim.world import ENVIRONMENT_NAMES, START_POSE, World
 from topawr.support.console import progress_bar
 
-# Who demonstrates in each scene, and within how many degrees of the start pose they begin.
-_OPERATORS = {"realistic": (Person, HOME_SPREAD), "clean": (Demonstrator, 1.5)}
+# Within so many degrees of the start pose, the demonstrations of each scene begin.
+_SPREADS = {"realistic": HOME_SPREAD, "clean": 1.5}
 # Before this share of the episodes, somebody knocks the front camera.
 _NUDGE_CHANCE = 0.12
 
@@ -43,22 +43,15 @@ def record(
     """One episode for each flaw. Returns which of them ended in success."""
     world = World(task, area)
     sensors = sensors_for(scene, world)
-    at_leader, spread = _OPERATORS[scene]
-    person = KeyboardOperator if operator == "keyboard" else at_leader
+    person = KeyboardOperator if operator == "keyboard" else DEMONSTRATORS[scene]
     sizes = dict.fromkeys(sensors.cameras, (camera.HEIGHT, camera.WIDTH))
-    features = features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES})
-    if area != "usual":  # LeRobot merges only datasets whose features are equal, and earlier ones have no note
-        features[ENVIRONMENT]["info"] = {"area": area}
-    recorder = Recorder(folder, fps, SIMULATED_ROBOT, features)
+    recorder = Recorder(folder, fps, SIMULATED_ROBOT, features_of(sizes, {ENVIRONMENT: ENVIRONMENT_NAMES}, area))
     truths = []
     # An episode is written while the next one is simulated.
     with closing(recorder), ThreadPoolExecutor(1) as background, progress_bar("Recording", len(flaws)) as advance:
         writing = background.submit(lambda: None)
         for index, flaw in enumerate(flaws):
-            rng = np.random.default_rng([seed, index])
-            world.reset(rng, START_POSE + rng.uniform(-spread, spread, len(JOINTS)))
-            room = rng.spawn(1)[0]
-            sensors.reset(room, nudged=room.random() < _NUDGE_CHANCE)
+            set_up(world, sensors, scene, rng := np.random.default_rng([seed, index]))
             frames, truth = _episode(world, sensors, person(world, fps, rng), flaw, fps)
             writing.result()
             writing = background.submit(recorder.add_episode, frames, task.instruction)
@@ -67,6 +60,13 @@ def record(
         writing.result()
     pq.write_table(pa.Table.from_pylist(truths, TRUTH_SCHEMA), folder / TRUTH_FILE)
     return [bool(truth["success"]) for truth in truths]
+
+
+def set_up(world: World, sensors: Sensors, scene: str, rng: np.random.Generator) -> None:
+    """For the next demonstration."""
+    world.reset(rng, START_POSE + rng.uniform(-_SPREADS[scene], _SPREADS[scene], len(JOINTS)))
+    room = rng.spawn(1)[0]
+    sensors.reset(room, nudged=room.random() < _NUDGE_CHANCE)
 
 
 def _episode(

@@ -19,6 +19,18 @@ class RemoteScene:
     def reset(self, seed: int, position: int, scene: str = "clean", area: str = "usual") -> None:
         self._ask({"reset": [seed, position], "scene": scene, "area": area})
 
+    def set_up_take(self, seed: int, number: int, scene: str, area: str, sighting: dict, fps: float | None) -> None:
+        """With `fps`, a scripted demonstrator takes the leader."""
+        take = {"sighting": sighting, "scene": scene, "fps": fps}
+        self._ask({"reset": [seed, number], "scene": scene, "area": area, "take": take})
+
+    def demonstrates(self) -> bool:
+        """Gives the scripted demonstrator one tick. False once they are done."""
+        return self._ask({"demonstrate": True})["operator_leads"]
+
+    def task(self) -> str:
+        return self._ask({})["task"]
+
     def outcome(self) -> tuple[bool, int]:
         """Success, and the number of stages reached, since the last reset."""
         answer = self._ask({})

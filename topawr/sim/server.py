@@ -3,7 +3,7 @@
 import base64
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,16 @@ from topawr.data.so_arm import GRIPPER, JOINTS, STEPS_PER_DEGREE, Pose, Scale
 from topawr.hardware.guard import OVERLOAD
 from topawr.hardware.ticker import Ticker
 from topawr.sim import camera, servos
+from topawr.sim.demonstrator import any_flaw
 from topawr.sim.leader import VirtualLeader
 from topawr.sim.operator import ScriptedOperator
+from topawr.sim.person import DEMONSTRATORS
+from topawr.sim.placing import Sighting, put_objects
 from topawr.sim.port import VirtualPort
 from topawr.sim.sensors import CleanSensors, RealisticSensors, Sensors
 from topawr.sim.tasks import Task
 from topawr.sim.truth import Referee
-from topawr.sim.world import REST_POSE, World, mujoco, trial_layout
+from topawr.sim.world import REST_POSE, START_POSE, World, mujoco, trial_layout
 from topawr.support.errors import TopawrError
 from topawr.support.files import write_json
 
@@ -62,6 +65,7 @@ class VirtualArm:
         # It begins to watch at a trial's first tick. Its habits follow from the starting position.
         self._operator: ScriptedOperator | None = None
         self._layout, self._operator_ticked_at = trial_layout(0, 0), 0.0
+        self._demonstration: Iterator[Pose] = iter(())
         # Clear it to make the cameras die.
         self.camera_on = True
         self.camera_fps: float = _CAMERA_HZ
@@ -147,13 +151,17 @@ class VirtualArm:
             request: Any = scene.recv_json()
             if "reset" in request:
                 self._reset(trial_layout(*request["reset"]), request.get("scene"), request.get("area"))
+                self._set_up_take(request.get("take"))
+            elif self.leader and "demonstrate" in request:
+                self.leader.hand = next(self._demonstration, None)
             elif self.leader:
                 fps = float(request["operator_fps"])
                 self._operator = self._operator or ScriptedOperator(self.world, fps, self._layout)
                 self.leader.hand = self._operator.step(self._goal())
                 self._operator_ticked_at = self.world.data.time
         leads = self.leader is not None and self.leader.hand is not None
-        return {"success": bool(self._referee.success), "stage": self._referee.stage, "operator_leads": leads}
+        outcome = {"success": bool(self._referee.success), "stage": self._referee.stage}
+        return outcome | {"operator_leads": leads, "task": self.world.task.instruction}
 
     def _reset(self, layout: np.random.Generator, scene: object, area: object) -> None:
         self.world.area = "wide" if area == "wide" else "usual"
@@ -164,6 +172,19 @@ class VirtualArm:
         self._operator, self._layout = None, layout
         if self.leader:
             self.leader.hand = None
+
+    def _set_up_take(self, take: Mapping[str, Any] | None) -> None:
+        """For `topawr record`. A scripted demonstrator brings the leader to the start pose, and waits there."""
+        self._demonstration = iter(())
+        if take is None:
+            return
+        put_objects(self.world, Sighting(**take["sighting"]), self._layout)
+        if self.leader and take["fps"]:
+            self.leader.hand = START_POSE
+            self._demonstration = self._demonstrate(take["scene"], float(take["fps"]))
+
+    def _demonstrate(self, scene: str, fps: float) -> Iterator[Pose]:
+        yield from DEMONSTRATORS[scene](self.world, fps, self._layout).perform(any_flaw(self._layout))
 
     def _sense(self, seconds: float) -> None:
         pose = self._sensors.joints(self.world.pose)

@@ -65,6 +65,15 @@ class World:
         self.leg, self._origin = 0, cube
         mujoco.mj_forward(self.model, self.data)
 
+    def move_objects(self, cube: Point | None, target: Point | None) -> None:
+        """To these places on the table, or as near as their areas allow. None leaves one where it is."""
+        places = self.data.joint("cube").qpos, self.data.mocap_pos[0]
+        for place, wanted, (centre, half) in zip(places, (cube, target), _AREAS[self.area], strict=True):
+            if wanted is not None:
+                place[:2] = wanted.clip(centre - half, centre + half)
+        self._origin = self.cube[:2]
+        mujoco.mj_forward(self.model, self.data)
+
     def step(self, goal: Pose, seconds: float) -> None:
         """Drive the servos towards `goal`. Parts of a physics step carry over, so any rate keeps true time."""
         self.data.ctrl[:] = np.radians(goal)

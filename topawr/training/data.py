@@ -1,6 +1,6 @@
 """Gathers a recipe's episodes, and what is known of them. All that can be wrong with them is found here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from topawr.data.demos import ACTION, Demo, feature_names, load_demos
 from topawr.data.episode import Episode
 from topawr.data.outcomes import Given
 from topawr.data.profile import DatasetProfile, dataset_profile
+from topawr.data.provenance import read_provenance
 from topawr.labels import foreign
 from topawr.labels.file import find_labels, label_files, read_labels
 from topawr.labels.findings import findings_path
@@ -25,6 +26,7 @@ from topawr.support import workspace
 from topawr.support.console import note, warn
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
+from topawr.training.cameras import matched_cameras, recast
 from topawr.training.inputs import choose_inputs, require_no_depth
 from topawr.training.recipe import DatasetOptions
 
@@ -42,6 +44,8 @@ class DataSource:
     column: str | None = None
     # Of the demos. A resumed run has none, since it keeps the frames and the weights that it began with.
     facts: Facts = field(default_factory=lambda: Facts([]))
+    # If its cameras stand in for the main dataset's: the policy's inputs by its own names.
+    other_cameras: list[str] | None = None
 
     @property
     def chosen(self) -> str:
@@ -75,14 +79,25 @@ def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tu
             raise TopawrError("dataset.exclude_episodes leaves no episode.", "Exclude fewer.")
     sources = [_source(main, chosen, inputs, options.labels, labelled, resumed, profile.outcomes)]
     for name in options.extra:
-        profile = dataset_profile(name)
-        extra = open_dataset(profile.repo_id, profile.root)
-        if absent := [key for key in (*inputs, ACTION) if key not in extra.features]:
-            raise _cannot_join(main, extra, f"its {absent[0]} is absent")
-        chosen, scores = choose.choose_episodes(extra, profile.episodes), _same_scores(sources[0], extra)
-        sources.append(_source(extra, chosen, inputs, scores, labelled, resumed, profile.outcomes))
-        _require_alike(sources[0], sources[-1])
+        sources.append(_extra_source(sources[0], name, inputs, options.cameras, labelled, resumed))
     return (sources if options.marks else _unmarked(sources)), inputs
+
+
+def _extra_source(
+    main: DataSource, name: str, inputs: list[str], cameras: Mapping[str, str], labelled: bool, resumed: bool
+) -> DataSource:
+    profile = dataset_profile(name)
+    extra, example = open_dataset(profile.repo_id, profile.root), main.demos[0]
+    numbers = [key for key in inputs if key not in example.footage]
+    if absent := [key for key in (*numbers, ACTION) if key not in extra.features]:
+        raise _cannot_join(main.dataset, extra, f"its {absent[0]} is absent")
+    chosen = choose.choose_episodes(extra, profile.episodes)
+    pairs = matched_cameras(example, extra, chosen, cameras)
+    its_inputs = [pairs.get(key, key) for key in inputs if key in (*numbers, *pairs)]
+    source = _source(extra, chosen, its_inputs, _same_scores(main, extra), labelled, resumed, profile.outcomes)
+    _require_alike(main, source)
+    demos = recast(example, source.demos, pairs, extra.repo_id)
+    return replace(source, demos=demos, other_cameras=its_inputs) if demos else source
 
 
 def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool = False) -> None:
@@ -92,7 +107,8 @@ def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool 
         return
     for source, labels in zip(sources, files, strict=True):
         are_foreign = labels.settings.reward == files[0].settings.reward == FOREIGN
-        if not (are_foreign or labels.settings.shares_scale(files[0].settings)):
+        has_own_scale = source.other_cameras and labels.settings.reward == files[0].settings.reward
+        if not (are_foreign or has_own_scale or labels.settings.shares_scale(files[0].settings)):
             raise TopawrError(
                 f"{source.label_file} was made with other settings than {sources[0].label_file}.",
                 "To put their progress on one scale, relabel both with the same model and camera; "
@@ -102,7 +118,7 @@ def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool 
     if any(texts.isdisjoint(tasks[0]) for texts in tasks):
         warn("The datasets were labelled for different task texts, so each has its own scale. Use one --task.")
     if len({scale_of(labels) for labels in files}) > 1:
-        note("The score files differ in their names or units, so each one is scaled by itself.")
+        note("The labels differ in their cameras, names or units, so each file is scaled by itself.")
     curves = curves_together(files)
     if is_flat([curves[take.measurement] for source in sources for take in source.facts.takes if take.measurement]):
         raise TopawrError(
@@ -173,7 +189,7 @@ def _with_facts(
     facts = read_facts(source.dataset, episodes, labelled or checked, outcomes)
     if checked and not is_checked:
         facts = facts.with_findings(current_findings(episodes, checked))
-    return replace(source, facts=facts.seen_by(inputs))
+    return replace(source, facts=facts.seen_by(source.other_cameras or inputs))
 
 
 def _unmarked(sources: list[DataSource]) -> list[DataSource]:
@@ -220,11 +236,11 @@ def _require_alike(main: DataSource, extra: DataSource) -> None:
     def form(source: DataSource) -> dict[str, object]:
         dataset, demo = source.dataset, source.demos[0]
         joints = {key: feature_names(dataset, key) or f"{x.shape[1]} values" for key, x in demo.columns.items()}
-        return (
-            {"fps": dataset.fps} | joints | {camera: dataset.features[camera].get("shape") for camera in demo.footage}
-        )
+        return {"fps": dataset.fps} | joints
 
-    theirs = form(extra)
+    theirs, noted = form(extra), [read_provenance(source.dataset.root) for source in (main, extra)]
+    if noted[0] and noted[1] and noted[0].units != noted[1].units:
+        raise _cannot_join(main.dataset, extra.dataset, f"its joints are in {noted[1].units}, not {noted[0].units}")
     for key, ours in form(main).items():
         if theirs.get(key) != ours:
             raise _cannot_join(main.dataset, extra.dataset, f"its {key} is {theirs.get(key)}, not {ours}")
@@ -233,5 +249,5 @@ def _require_alike(main: DataSource, extra: DataSource) -> None:
 def _cannot_join(main: Dataset, extra: Dataset, why: str) -> TopawrError:
     return TopawrError(
         f"{extra.repo_id} cannot join {main.repo_id}: {why}.",
-        "Datasets that train together need the same rate, joints and cameras.",
+        "Datasets that train together need the same rate, joints and units.",
     )

@@ -40,7 +40,8 @@ class FrameSource:
     def preload(self, draws: int, wanted: bool | None) -> None:
         """Decode everything once: if `wanted`, or by default if it fits and `draws` samples would decode more."""
         keys = [(owner, camera) for owner, demo in enumerate(self._demos) for camera in demo.footage]
-        size = sum(len(x) * math.prod(self._size or x.size) * 3 for d in self._demos for x in d.footage.values())
+        videos = [footage for demo in self._demos for footage in demo.footage.values()]
+        size = sum(len(video) * math.prod(self._size or video.shown_size or video.size) * 3 for video in videos)
         pays = 2 * draws >= sum(demo.episode.length for demo in self._demos)  # a seek costs two frames or more
         if not self.decodes or not (pays and size <= _MEMORY_SHARE * _free_bytes() if wanted is None else wanted):
             return

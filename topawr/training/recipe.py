@@ -44,6 +44,8 @@ class DatasetOptions:
     exclude_episodes: Any = None
     # More datasets of the same task, such as rollouts. Each has its own labels.
     extra: list[str] = field(default_factory=list)
+    # For an extra dataset's cameras, where it cannot be told: whose place each takes, as {laptop: front, side: none}.
+    cameras: dict[str, str] = field(default_factory=dict)
     # The share of episodes that is held out to report a loss on.
     validation: Share = 0.0
     # The features that the policy sees. Default: the joints and every colour camera.

@@ -1,6 +1,7 @@
 """One training run: its folder, its policy, and the checks before the first step."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from lerobot.policies import PreTrainedPolicy
 
 from topawr.assess.weighting.methods import effective_sample_size
 from topawr.data.demos import Demo
+from topawr.data.outcomes import are_our_rollouts
 from topawr.policies.card import Card, describe
 from topawr.policies.checkpoint import AVERAGED, MODEL, saved_steps
 from topawr.policies.keypoint.configuration_keypoint import KEYPOINT
@@ -89,7 +91,7 @@ def train_run(
         lesson = stored_lesson(folder, recipe, sources, horizon, accelerator.is_main_process)
     else:
         lesson = new_lesson(sources, recipe, horizon)
-    card = _card(sources[0], lesson, recipe)
+    card = _card(sources, lesson, recipe)
     recorded = [view.shape[:2] for view in card.views.values()]
     size = chosen_size(config, recipe.image_size, recorded) if recorded else None
     if size and is_resized_first(config, recorded) and not start:
@@ -144,11 +146,17 @@ def train_run(
     return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
 
 
-def _card(main: DataSource, lesson: Lesson, recipe: Recipe) -> Card:
+def _card(sources: list[DataSource], lesson: Lesson, recipe: Recipe) -> Card:
+    main, *extra = sources
     if not any(pieces := lesson.pieces[: len(main.demos)]):
         raise TopawrError(f"No frame of {main.dataset.repo_id} is left to learn from.", "See why with `topawr review`.")
     card = describe(main.dataset, main.demos, recipe.rubric, recipe.dataset.units, recipe.dataset.joints, pieces)
-    return replace(card, labels=main.labels_path)
+    learned: dict[Path, list[int]] = defaultdict(list)
+    for episode in (lesson.demos[place].episode for place in lesson.trained if lesson.pieces[place]):
+        learned[episode.root].append(episode.index)
+    roots = [source.dataset.root for source in extra if not are_our_rollouts(source.dataset)]
+    others = {str(root.resolve()): learned[root] for root in roots}
+    return replace(card, labels=main.labels_path, episodes=learned[main.dataset.root], extra_episodes=others)
 
 
 def _policy(

@@ -1,16 +1,16 @@
 """The trial loop: it runs what remains of a plan, on any robot."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from topawr.hardware.faults import Stop
 from topawr.support.console import note, progress_bar
-from topawr.support.errors import TopawrError
-from topawr.support.files import free_bytes
 from topawr.trials.attempt import Attempt, Moment, roll
 from topawr.trials.judge import Judge
 from topawr.trials.plan import ROLLOUTS, Log
+from topawr.trials.recording import require_room
 from topawr.trials.robots.robot import Lineup, Robot
 from topawr.trials.rollouts import Rollouts
 from topawr.trials.scorekeeper import Scorekeeper
@@ -21,8 +21,6 @@ from topawr.trials.verdict import is_settled
 _FRAME_BYTES = 0.5e9
 # A sequential plan may have its verdict at any position, and the rest of that batch is wasted.
 _SEQUENTIAL_BATCH = 10
-# On the high side: for a recorded video, and for all else that the trials write.
-_BYTES_PER_PIXEL, _SPARE_BYTES = 0.1, 50e6
 
 # A starting position and a policy.
 type Slot = tuple[int, int]
@@ -32,7 +30,8 @@ class TrialLoop:
     def __init__(self, log: Log, robot: Robot, lineup: Lineup, judge: Judge | None) -> None:
         """Makes the robot's checks and loads the policies. Nothing moves yet."""
         if lineup.must_record:
-            _require_room(lineup, len(log.remaining()))
+            trials, pixels = len(log.remaining()), sum(map(math.prod, lineup.entrants[0].cameras.values()))
+            require_room(lineup.folder, f"{trials} trials", trials * lineup.ticks * pixels)
         self._log = log
         self._robot = robot
         self._lineup = lineup
@@ -114,13 +113,3 @@ class TrialLoop:
             trial_bytes = sum(array.nbytes for array in station.observe().values()) * self._lineup.ticks
             positions = min(positions, int(_FRAME_BYTES / trial_bytes / policies))
         return max(1, positions * policies)
-
-
-def _require_room(lineup: Lineup, trials: int) -> None:
-    pixels = sum(height * width for height, width in lineup.entrants[0].cameras.values())
-    needed = trials * lineup.ticks * pixels * _BYTES_PER_PIXEL + _SPARE_BYTES
-    if needed > (free := free_bytes(lineup.folder)):
-        raise TopawrError(
-            f"The recording of {trials} trials may need {needed / 1e9:.2f} GB, but only {free / 1e9:.2f} GB is free.",
-            "Free some space, or move the folder of the rounds to another disk.",
-        )

@@ -121,7 +121,8 @@ class Scorekeeper:
         if self.rollouts and trial.outcome == "repeat":
             self.rollouts.discard()
         elif self.rollouts:
-            episode = self.rollouts.keep(trial.outcome == "success", trial.credit(self.log.plan.conditions.rubric))
+            credit = trial.credit(self.log.plan.conditions.rubric)
+            episode = self.rollouts.keep_trial(trial.outcome == "success", credit)
         self.log.add(replace(trial, episode=episode))
 
     def _amend(self, ruling: Ruling | None) -> None:

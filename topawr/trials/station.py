@@ -70,7 +70,11 @@ class Station(Protocol):
         return None
 
 
-def while_watching[T](station: Station, work: Callable[[], T], most_seconds: float = math.inf) -> Future[T]:
+class Watched(Protocol):
+    def watch(self) -> object: ...
+
+
+def while_watching[T](station: Watched, work: Callable[[], T], most_seconds: float = math.inf) -> Future[T]:
     """Do something slow while the robot's alarms, and Ctrl-C, are still answered."""
     worker, deadline = ThreadPoolExecutor(max_workers=1), time.perf_counter() + most_seconds
     result = worker.submit(work)

@@ -16,7 +16,7 @@ _MARK = b'<meta name="generator" content="topawr">'
 
 @dataclass(frozen=True)
 class Section:
-    # The name of its template: labels, audit, training, evaluation or rounds.
+    # The name of its template: labels, audit, training, evaluation, rounds or offline.
     kind: str
     title: str
     content: dict[str, Any]

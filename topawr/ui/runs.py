@@ -1,5 +1,7 @@
 """The sections of an audit, a training run and an evaluation, each from its folder."""
 
+from base64 import b64encode
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,8 @@ from jinja2 import UndefinedError
 
 from topawr.data.choose import choose_camera
 from topawr.data.dataset import open_dataset
+from topawr.diagnosis.diagnosis import diagnose
+from topawr.diagnosis.picture import as_jpeg
 from topawr.research.audit import result as audit_result
 from topawr.support.console import warn
 from topawr.support.errors import EpisodeError, TopawrError
@@ -18,6 +22,7 @@ from topawr.training.record import stored_recipe
 from topawr.trials import verdict
 from topawr.trials.judge import agreement_line, who_decides
 from topawr.trials.plan import Log, read_log
+from topawr.trials.trials import Trial
 from topawr.ui import charts
 from topawr.ui.labels import controls_chart
 from topawr.ui.page import Section, render
@@ -84,8 +89,22 @@ def evaluation_section(folder: Path, media: Media | None) -> Section:
         "comparisons": [] if hidden else verdict.compare(log, names),
         "rows": {} if hidden else {p: [counted.get((p, n)) for n in range(len(names))] for p in positions},
         "videos": videos,
+        "failures": [] if hidden else _failures(log, names, counted),
     }
     return Section("evaluation", f"Evaluation on {log.plan.conditions.robot}", content)
+
+
+def _failures(log: Log, names: list[str], counted: dict[tuple[int, int], Trial]) -> list[dict[str, Any]]:
+    """For each policy that has any: its diagnosis, its picture, and the recording of one trial of each stage."""
+    failures = []
+    for number, name in enumerate(names):
+        with suppress(TopawrError):  # the videos have warned of it
+            if found := diagnose(log, number, name):
+                diagnosis, picture = found
+                examples = {stage: counted[x[0] - 1, number].episode for stage, x in diagnosis.stages.items()}
+                jpeg = None if picture is None else b64encode(as_jpeg(picture)).decode()
+                failures.append({"diagnosis": diagnosis, "picture": jpeg, "examples": examples})
+    return failures
 
 
 def _policy_name(checkpoint: Path) -> str:

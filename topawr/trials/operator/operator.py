@@ -45,6 +45,10 @@ class Operator:
         self.present = self._keyboard.is_terminal
         self._held = ExitStack()
         self._unread = b""
+        # While it waits for a key: the seconds between two calls of `idle`. 0 is for an `idle` that keeps its own time.
+        self.poll_seconds = _POLL_S
+        # The key that takes back the last step, and what it does.
+        self.undo = "u", "undo the last verdict"
 
     def __enter__(self) -> "Operator":
         self._held.enter_context(self._keyboard.single_keys())
@@ -64,7 +68,7 @@ class Operator:
         self._prompt(prompt)
         while True:
             idle()
-            if (key := self.key(_POLL_S)) in choices:
+            if (key := self.key(self.poll_seconds)) in choices:
                 return choices[key]
 
     def listen(self, seconds: float = 0) -> None:
@@ -88,15 +92,16 @@ class Operator:
         return key in self._presses
 
     def wants_undo(self) -> bool:
-        return self.has_pressed("u")
+        return self.has_pressed(self.undo[0])
 
     def starts(self, title: str, can_undo: bool, idle: Idle) -> Start:
         """Waits for the key or the countdown that starts a trial."""
         if can_undo and self.wants_undo():
             return "undo"
         choices: dict[str, Start] = {"\n": "start", PEDAL[0]: "start", PEDAL[1]: "start", "q": "quit"}
-        choices |= {"u": "undo"} if can_undo else {}
-        keys = "[Enter] start  " + ("[u] undo the last verdict  " if can_undo else "") + "[q] quit"
+        key, meaning = self.undo
+        choices |= {key: "undo"} if can_undo else {}
+        keys = "[Enter] start  " + (f"[{key}] {meaning}  " if can_undo else "") + "[q] quit"
         if self._countdown is not None:
             shown = f"  [p] pause  {keys}" if self.present else ""
             self._prompt(f"{title}\nIt starts in {self._countdown:g} s.{shown}")
@@ -142,7 +147,7 @@ class Operator:
                 said = left
                 self.cue(str(left))
             idle()
-            if (key := self.key(_POLL_S)) in choices:
+            if (key := self.key(self.poll_seconds)) in choices:
                 return choices[key]
         return "start"
 

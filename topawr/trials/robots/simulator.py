@@ -108,7 +108,7 @@ class SimStation(Station):
         self._world.reset(layout, start)
         self._sensors.reset(layout)
         self._referee = Referee(self._world)
-        speeds = limits.speeds(self._units.action.to_degrees(self._card.top_speed))
+        speeds = limits.speeds(self._units.speeds(self._card))
         (floor,) = self._units.floors(self._card, limits.table_margin)
         self._guard = Guard(*self._world.ranges, speeds, limits, start, floor)
         self._observed = False

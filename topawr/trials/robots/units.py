@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from topawr.data import so_arm as joints
 from topawr.data.demos import ACTION, STATE
 from topawr.data.so_arm import ONE_ARM, TWO_ARMS, Joints, Pose, Scale
-from topawr.hardware.calibration import Calibration, read_calibration
+from topawr.hardware.calibration import Calibration, moved_zero, read_calibration
 from topawr.hardware.profile import Rig
 from topawr.hardware.table import hand_height
-from topawr.policies.card import Card
+from topawr.policies.card import CARD_FILE, Card
 from topawr.support.errors import TopawrError
 
 # Metres, for a card that does not say how low its hand went. Two real SO-101s reached their table at -0.04.
@@ -22,17 +22,19 @@ _USUAL_LOWEST, _SIMULATED_LOWEST = -0.04, 0.005
 
 @dataclass(frozen=True)
 class JointMap:
-    """Between one of the policy's vectors and the arm's pose in degrees. Both put zero in the middle of a range."""
+    """Between one of the policy's vectors and the arm's pose in degrees."""
 
     # Where each of the arm's joints is in the vector.
     places: NDArray[np.intp]
     degrees_per_unit: Pose
+    # The pose at which the vector is all zeros. A new calibration moves it.
+    zero: Pose | float
 
     def to_degrees(self, values: ArrayLike) -> Pose:
-        return np.asarray(values, float)[self.places] * self.degrees_per_unit
+        return np.asarray(values, float)[self.places] * self.degrees_per_unit + self.zero
 
     def from_degrees(self, pose: Pose) -> Pose:
-        return (pose / self.degrees_per_unit)[np.argsort(self.places)]
+        return ((pose - self.zero) / self.degrees_per_unit)[np.argsort(self.places)]
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Conversion:
     arcs: Mapping[int, tuple[float, float]]
 
     @classmethod
-    def of(cls, card: Card, degrees_per_unit: Pose) -> "Conversion":
-        state, action = (JointMap(places, degrees_per_unit) for places in _places(card))
+    def of(cls, card: Card, degrees_per_unit: Pose, zero: Pose | float = 0.0) -> "Conversion":
+        state, action = (JointMap(places, degrees_per_unit, zero) for places in _places(card))
         ends = [action.to_degrees(end) for end in card.action_range or ()]
         wrists = map(card.joints.names.index, card.wrapping)
         return cls(state, action, {wrist: (ends[0][wrist], ends[1][wrist]) for wrist in wrists})
@@ -58,6 +60,10 @@ class Conversion:
             turns = np.round(((low + high) / 2 - goal[wrist]) / 360)
             goal[wrist] = np.clip(goal[wrist] + 360 * turns, low, high)
         return goal
+
+    def speeds(self, card: Card) -> Pose:
+        """The demonstrations' top speeds, in degrees a second."""
+        return self.action.to_degrees(card.top_speed) - self.action.zero
 
     def floors(self, card: Card, margin_cm: float) -> list[float]:
         """The least height of each hand, in metres."""
@@ -114,27 +120,44 @@ def scale_of(calibrations: Sequence[Calibration], units: joints.Units = "degrees
 def conversion(
     card: Card, rig: Rig, calibrations: Sequence[Calibration], recorded_with: str | Path | None
 ) -> Conversion:
-    """-100..100 is a share of the recording arm's own range, so only that arm's calibration converts it."""
+    """The calibration at the recording says what -100..100 is a share of, and where this arm's zero was then."""
     if card.units is None:
         raise TopawrError(
             f"The joint units of {card.repo_id} are unknown: LeRobot does not store them.",
             "State them once: --units degrees (LeRobot's default since 2026-02-13), or --units range (-100 to 100, "
             "the default before).",
         )
-    if card.units == "degrees":
-        return Conversion.of(card, np.ones(len(card.joints)))
+    now = scale_of(calibrations)
     if card.units == "radians":  # the gripper too, as its angle from closed
-        return Conversion.of(card, np.degrees(joints.STEPS_PER_DEGREE) / scale_of(calibrations).steps_per_unit)
-    if recorded_with is None and rig.units != "range":
+        return Conversion.of(card, np.degrees(joints.STEPS_PER_DEGREE) / now.steps_per_unit)
+    earlier = recorded_calibrations(card, rig, recorded_with)
+    if not earlier and card.units == "range" and rig.units != "range":
         raise TopawrError(
             "The policy's joints run from -100 to 100, but the arm is set to degrees.",
             "Give the calibration of the arm that recorded it with --recorded-with FILE. "
             f"If that is this arm, unchanged: --recorded-with {','.join(str(arm.path) for arm in calibrations)}",
         )
+    arms = [_arm_conversion(*pair, card.units) for pair in zip(earlier or calibrations, calibrations, strict=True)]
+    degrees_per_unit, zero = np.hstack(arms)
+    start = Conversion.of(card, degrees_per_unit, zero).state.to_degrees(card.start_pose)
+    is_roll = np.arange(len(zero)) % len(joints.JOINTS) == joints.ROLL
+    return Conversion.of(card, degrees_per_unit, zero - 360 * np.round(start / 360) * (is_roll & (zero != 0)))
+
+
+def recorded_calibrations(card: Card, rig: Rig, recorded_with: str | Path | None) -> list[Calibration]:
+    """Empty if they are not known."""
     if recorded_with:
         files = rig.for_each_arm(recorded_with, "--recorded-with")
-        calibrations = [read_calibration(Path(file).expanduser()) for file in files]
-    return Conversion.of(card, scale_of(calibrations, "range").steps_per_unit / scale_of(calibrations).steps_per_unit)
+        return [read_calibration(Path(file).expanduser()) for file in files]
+    return [Calibration(Path(CARD_FILE), noted) for noted in card.calibrations]
+
+
+def _arm_conversion(then: Calibration, now: Calibration, units: joints.Units) -> NDArray:
+    """One arm's degrees per unit, and its zero. On another arm, the middles of the ranges are taken to agree."""
+    per_unit, moved = then.scale(units).steps_per_unit / now.scale().steps_per_unit, moved_zero(then, now)
+    if moved is None:
+        return np.array([np.ones_like(per_unit) if units == "degrees" else per_unit, np.zeros_like(per_unit)])
+    return np.array([per_unit, moved])
 
 
 def _lowest(mapping: JointMap, vectors: Sequence[Sequence[float]]) -> Pose:

@@ -10,6 +10,7 @@ from functools import partial
 
 from numpy.typing import NDArray
 
+from topawr.checks.likeness import ALIKE, SOMEWHAT_ALIKE, Pictures, better_matches, likeness, sure_matches
 from topawr.data.choose import short_name
 from topawr.hardware import cameras
 from topawr.hardware.cameras import Settings, Size
@@ -17,7 +18,6 @@ from topawr.hardware.checkup import Checkup
 from topawr.support import workspace
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.trials.operator.operator import Operator
-from topawr.trials.robots.arm.likeness import ALIKE, SOMEWHAT_ALIKE, Pictures, better_matches, likeness, sure_matches
 from topawr.trials.robots.arm.view import save_sheet
 
 # Shares of the needed rate: below the first a camera draws a warning, and below the second it is refused.
@@ -52,7 +52,7 @@ class CameraCheck:
                 checkup.attempt("camera", partial(self._open, key, mapping.get(short_name(key))))
         if checkup.cameras.keys() & self.views.keys():
             checkup.attempt("camera view", self._compare)
-        if self.fps and len(self.wanted) > 1 and not self.views and not unnamed:
+        if any(self.wanted.values()) and len(self.wanted) > 1 and not self.views and not unnamed:
             message = "The policy has no pictures of its demonstrations, so swapped cameras would not be noticed."
             checkup.caution("camera view", message, "Check that each camera has the right name.")
         if unnamed:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from topawr.hardware.calibration import Calibration
 from topawr.hardware.checkup import Check, Checkup
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX, check_leaders
@@ -18,6 +20,7 @@ from topawr.trials.robots.units import Conversion, conversion, scale_of, wrist_w
 
 if TYPE_CHECKING:
     from topawr.policies.pilot import Pilot
+    from topawr.trials.robots.arm.takeover import Leaders
 
 
 @dataclass
@@ -42,6 +45,15 @@ class Preflight:
         self.checkup.check_arms(agrees, new_rest_pose)
         if self.options.teleop_port:
             self.leaders = check_leaders(self.checkup, self.options.teleop_port)
+
+    def open_leaders(self, fps: float) -> "Leaders":
+        """They are not connected yet."""
+        from topawr.hardware.leader import Leader  # LeRobot takes seconds to import
+        from topawr.trials.robots.arm.takeover import Leaders
+
+        rig = self.checkup.rig
+        sides = zip(self.leaders.items(), rig.joints.sides, strict=False)
+        return Leaders([Leader(*found, rig.limits, fps, side) for found, side in sides])
 
     def check_cameras(self, entrants: Sequence[Entrant], judge_cameras: Sequence[str]) -> None:
         mapping = self.options.cameras
@@ -92,6 +104,10 @@ class Preflight:
         caution = partial(self.checkup.caution, "policy")
         if card.simulated and not self.checkup.rig.scene:
             caution(f"{card.repo_id} was recorded in the simulator.", "Its policy knows nothing of a real arm's room.")
+        if (moved := np.abs(units.state.zero)).max() >= 1:
+            joint = card.joints.names[int(moved.argmax())]
+            message = f"This arm has a new calibration, which moved {joint} by {moved.max():.0f}. That is made up for."
+            self.checkup.findings.append(Check("calibration", True, message))
         if wrist := wrist_warning(card):
             caution(*wrist)
         if not card.lowest_poses and not card.simulated:

@@ -84,7 +84,7 @@ class ArmRobot(Robot):
                 "There is no terminal in which to press the key that takes over.",
                 "Run it in a terminal, or leave out --teleop-port.",
             )
-        self._require_consent(lineup.entrants)
+        self.require_consent(self._what_moves(lineup.entrants))
         return [RealTime(pilot) for pilot in preflight.pilots]
 
     def station(self, lineup: Lineup) -> Station:
@@ -92,27 +92,32 @@ class ArmRobot(Robot):
 
         return ArmStation(self.preflight, lineup, self.operator)
 
-    def _with_known_units(self, entrant: Entrant) -> Entrant:
-        """Asks for the units where only the user can know them."""
-        units = self.options.units
-        if units == "radians":
-            entrant = entrant.with_statements(units)
-        require_so_arm(entrant.card, entrant.vectors, entrant.action_size, self.rig.joints)
-        if units is None and entrant.card.units is None and self.operator.present:
-            question = (
-                f"In which units was {entrant.card.repo_id} recorded? LeRobot does not store them.\n"
-                "[d] degrees, its default since 2026-02-13  [r] -100 to 100, the default before  [q] I don't know"
-            )
-            units = self.operator.choose(question, _UNITS)
-        return entrant.with_statements(units)
+    def units_of(self, card: Card) -> str | None:
+        """Asks for them where only the user can know them. None if the card knows them, or nobody does."""
+        if self.options.units is not None or card.units is not None or not self.operator.present:
+            return self.options.units
+        question = (
+            f"In which units was {card.repo_id} recorded? LeRobot does not store them.\n"
+            "[d] degrees, its default since 2026-02-13  [r] -100 to 100, the default before  [q] I don't know"
+        )
+        return self.operator.choose(question, _UNITS)
 
-    def _require_consent(self, entrants: Sequence[Entrant]) -> None:
-        checkup, leaders = self.preflight.checkup, self.preflight.leaders
-        for finding in checkup.findings:
+    def require_consent(self, what_moves: str) -> None:
+        for finding in self.preflight.checkup.findings:
             if finding.remedy:
                 warn(f"{finding.message} {finding.remedy}")
+        if not self.operator.agrees(f"{what_moves} Are people and objects out of the way?"):
+            raise TopawrError("The arm was not moved.", "Run the command again when it is safe.")
+
+    def _with_known_units(self, entrant: Entrant) -> Entrant:
+        if self.options.units == "radians":
+            entrant = entrant.with_statements("radians")
+        require_so_arm(entrant.card, entrant.vectors, entrant.action_size, self.rig.joints)
+        return entrant.with_statements(self.units_of(entrant.card))
+
+    def _what_moves(self, entrants: Sequence[Entrant]) -> str:
+        checkup, leaders = self.preflight.checkup, self.preflight.leaders
         names = ", ".join(entrant.name for entrant in entrants)
         moving = f"{self.rig.joints.noun.capitalize()} on {checkup.port} will now move, running {names}."
         leading = f" The leader on {' and '.join(leaders)} will move with it, by its own motors." if leaders else ""
-        if not self.operator.agrees(f"{moving}{leading} Are people and objects out of the way?"):
-            raise TopawrError("The arm was not moved.", "Run the command again when it is safe.")
+        return moving + leading

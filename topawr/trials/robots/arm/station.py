@@ -1,25 +1,14 @@
 """Trials on an arm behind a serial port, real or virtual."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-
-import numpy as np
-
-from topawr.data.demos import STATE, Observation
 from topawr.data.so_arm import Pose
-from topawr.hardware import cameras
 from topawr.hardware.arms import Arms
-from topawr.hardware.faults import Stop
-from topawr.hardware.interrupts import Interrupts
-from topawr.hardware.leader import Leader
+from topawr.hardware.faults import quitting
 from topawr.hardware.ticker import Ticker
-from topawr.sim.remote import RemoteScene
-from topawr.support.console import note, warn
+from topawr.support.console import note
 from topawr.trials.judge import NOBODY
 from topawr.trials.operator.operator import PEDAL, Operator, verdict_keys
+from topawr.trials.robots.arm.powered import PoweredArm
 from topawr.trials.robots.arm.preflight import Preflight
-from topawr.trials.robots.arm.takeover import Leaders
 from topawr.trials.robots.arm.view import View
 from topawr.trials.robots.robot import Lineup
 from topawr.trials.station import Station, Tick
@@ -28,53 +17,26 @@ from topawr.trials.trials import Ruling
 _HOW_TO_TAKE_OVER = "To take over, hold the leader and press Space or the pedal. Press it again to hand back."
 
 
-class ArmStation(Station):
+class ArmStation(PoweredArm, Station):
     real_time = True
     operator: Operator
 
     def __init__(self, preflight: Preflight, lineup: Lineup, operator: Operator) -> None:
-        checkup, rig, card = preflight.checkup, preflight.checkup.rig, lineup.card
-        if checkup.rest_pose is None or preflight.units is None:
+        card, limits, units = lineup.card, preflight.checkup.rig.limits, preflight.units
+        if units is None:
             raise ValueError("the checks did not pass")
+        speeds, floors = limits.speeds(units.speeds(card)), units.floors(card, limits.table_margin)
+        arm = Arms.of(preflight.checkup, speeds, floors, card.fps)
+        super().__init__(preflight.checkup, arm, units, operator, preflight.open_leaders(card.fps))
         self.names = card.recorded_names()
-        self.robot_type = rig.robot_type
-        self.operator = operator
         self._card = card
         self._conditions = lineup.conditions
-        self._units = preflight.units
-        self._rest = checkup.rest_pose
-        self._cameras = checkup.cameras
-        speeds = rig.limits.speeds(self._units.action.to_degrees(card.top_speed))
-        self._arm = Arms.of(checkup, speeds, self._units.floors(card, rig.limits.table_margin), card.fps)
-        sides = zip(preflight.leaders.items(), rig.joints.sides, strict=False)
-        self._leaders = Leaders([Leader(*found, rig.limits, card.fps, side) for found, side in sides])
         self._is_scripted = preflight.has_scripted_leader
-        self._scene = RemoteScene(rig.scene) if rig.scene else None
         self._view = View(lineup.folder, {key: view for key, view in card.views.items() if key in self._cameras})
-        self._interrupts = Interrupts()
         self._ticker = Ticker(card.fps)
-        self._next_heat_warning = rig.limits.max_temperature
         # The key that ended the trial, if one did.
         self._ended_by = ""
-        self._is_on = self._has_succeeded = self._script_leads = False
-
-    @contextmanager
-    def switched_on(self) -> Iterator[None]:
-        """However the block ends, the arm is parked and released, or left holding."""
-        with self._interrupts, closing(self._leaders), closing(self._arm), ExitStack() as held:
-            if self._scene:
-                held.callback(self._scene.close)
-            gc.freeze()  # a full collection of torch's and LeRobot's objects would stop control for ten ticks
-            held.callback(gc.unfreeze)
-            try:
-                self._leaders.connect()
-                self._arm.connect()
-                self._is_on = True
-                yield
-            except BaseException as error:
-                self._wind_down(error)
-                raise
-            self._wind_down(None)
+        self._has_succeeded = self._script_leads = False
 
     def prepare(self, position: int) -> None:
         note("Moving to the start pose.")
@@ -93,26 +55,17 @@ class ArmStation(Station):
             title = f"{title} {setting} starting position {position + 1}.{check}"
         # No verdict comes between two runs, so a countdown would start the next one despite their key.
         if self._conditions.judge == NOBODY and (self._ended_by == "q" or self.operator.has_pressed("q")):
-            raise _quit()
+            raise quitting()
         self.operator.cue(f"Set up position {position + 1}.")
         choice = self.operator.starts(title, can_undo, lambda: self._view.show(self.observe()))
         if choice == "quit":
-            raise _quit()
+            raise quitting()
         if choice == "start" and self.operator.present:
             pedal = f"{_HOW_TO_TAKE_OVER}\nAny other" if self._leaders else "Any"
             is_unasked = self._scene_judges or self._conditions.judge == NOBODY
             judging = "" if is_unasked else ": s as a success, f as a failure"
             note(f"Running. {pedal} key ends the trial{judging}. Ctrl-C parks {self._arm.joints.noun}.")
         return choice == "start"
-
-    def observe(self) -> Observation:
-        pose = self._sense()
-        pictures = {key: cameras.read(key, camera) for key, camera in self._cameras.items()}
-        return pictures | {STATE: self._units.state.from_degrees(pose).astype(np.float32)}
-
-    def watch(self) -> None:
-        if self._is_on:
-            self._sense()
 
     def begin(self) -> None:
         self.operator.cue("Go.")
@@ -171,70 +124,3 @@ class ArmStation(Station):
             self.intervening = to_operator
             note("The operator has taken over." if to_operator else "The policy is running again.")
             self.operator.cue("Your turn." if to_operator else "Policy.")
-
-    def _sense(self) -> Pose:
-        self._interrupts.check()
-        self.operator.listen()
-        pose = self._arm.sense()
-        if not self.intervening:
-            self._leaders.follow(self._arm.goal)
-        return pose
-
-    def _watch_parking(self) -> None:
-        self._interrupts.check_while_parking()
-        self._leaders.follow_if_able(self._arm.goal)
-
-    def _watch_holding(self) -> None:
-        """Nothing may move now, so heat can only be told: once for each degree."""
-        self._interrupts.check_while_parking()
-        joint, celsius = self._arm.hottest()
-        if celsius >= self._next_heat_warning:
-            self._next_heat_warning = celsius + 1
-            warn(f"{joint} is at {celsius} °C. At 70 it lets go by itself: support the arm now.")
-
-    def _wind_down(self, error: BaseException | None) -> None:
-        self._is_on = False
-        if not self._arm.engaged:
-            return
-        stop = error if isinstance(error, Stop) else None
-        if stop and stop.response == "hold":
-            self._hold(stop)
-            return
-        try:
-            self._park(stop)
-        except Stop as another:
-            self._hold(another)
-            if error is None:  # the trials were done, but the parking failed
-                raise
-
-    def _park(self, stop: Stop | None) -> None:
-        note(f"{stop or ''} Parking {self._arm.joints.noun}. Ctrl-C now stops it where it is.".lstrip())
-        self.operator.cue("Parking.")
-        self._arm.park(self._rest, self._watch_parking)
-        while self._leaders.catching_up:  # or it would be dropped on its way
-            self._arm.move([], self._watch_parking)
-        self._release()
-
-    def _hold(self, stop: Stop) -> None:
-        """Without a person to say so, the arm is never dropped. The next run takes it over as it is."""
-        self._arm.stop_pushing()
-        if self.intervening:  # the operator needs that hand for the follower now
-            self._leaders.follow_if_able(self._arm.goal)
-        warn(f"{stop} The arm is holding its position.")
-        self.operator.cue("The arm has stopped.")
-        held = f"{self._arm.joints.noun} {'and the leader' if self._leaders else 'with your hand'}"
-        prompt = f"Support {held}, then: [Enter] release it  [q] leave it holding"
-        with suppress(Stop):
-            if self.operator.present and self.operator.choose(prompt, {"\n": True, "q": False}, self._watch_holding):
-                self._release()
-                return
-        warn("Its torque is still on. Support it before you switch off the power.")
-
-    def _release(self) -> None:
-        if not self._arm.release():
-            warn("A servo did not confirm its release. Support the arm and switch off the power.")
-        self._leaders.release()
-
-
-def _quit() -> Stop:
-    return Stop("The operator quit.", "", "park", is_wanted=True)

@@ -68,12 +68,15 @@ class Leaders:
         for leader in self._leaders:
             leader.follow_again()
 
+    def pose(self) -> Pose:
+        return np.concatenate([leader.pose() for leader in self._leaders])
+
     def lead(self, goal: Pose) -> Pose:
         """The goal that the person wants. The first call hands the leaders to them."""
         if self._blend is None:
             for leader in self._leaders:
                 leader.let_go()
-        pose = np.concatenate([leader.pose() for leader in self._leaders])
+        pose = self.pose()
         self._blend = self._blend or Blend(goal, pose)
         return self._blend(pose)
 

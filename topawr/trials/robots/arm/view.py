@@ -1,4 +1,4 @@
-"""A page that shows each live camera over a demonstration's first frame, to catch a moved or swapped one."""
+"""A page that shows each live camera over an earlier first frame, to catch a moved camera or to set up a scene."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,8 @@ _INTERVAL_S = 0.2
 _HEIGHT = 360
 # It reloads the picture from the disk, so there is no server and no open port.
 _PAGE = """<!doctype html><meta charset="utf-8"><title>topawr: camera check</title>
-<body style="font-family: sans-serif"><p>The live view should line up with the demonstration.
-It moves only while topawr waits for a trial to start.</p><img src="view.jpg" style="max-width: 100%">
+<body style="font-family: sans-serif"><p>The live view should line up with the earlier one.
+It moves only while topawr waits for you to start.</p><img src="view.jpg" style="max-width: 100%">
 <script>
 setInterval(() => {
   const next = new Image();
@@ -28,9 +28,11 @@ setInterval(() => {
 
 
 class View:
-    def __init__(self, folder: Path, references: Mapping[str, NDArray[np.uint8]]) -> None:
+    def __init__(self, folder: Path, references: Mapping[str, NDArray], title: str = "demonstration") -> None:
+        """`title` says what the `references` are of."""
         self.page = folder / "view.html"
         self._references = references
+        self._title = title
         self._shown_at = 0.0
 
     def __bool__(self) -> bool:
@@ -40,10 +42,14 @@ class View:
         if not self._references or time.perf_counter() - self._shown_at < _INTERVAL_S:
             return
         self._shown_at = time.perf_counter()
-        rows = [_row(key, reference, live[key]) for key, reference in self._references.items()]
+        rows = [self._row(key, reference, live[key]) for key, reference in self._references.items()]
         if save_sheet(self.page.with_name("view.jpg"), rows) and not self.page.exists():
             with suppress(OSError):
                 self.page.write_text(_PAGE)
+
+    def _row(self, key: str, reference: NDArray, live: NDArray) -> dict[str, NDArray]:
+        now = cv2.resize(np.ascontiguousarray(live), reference.shape[1::-1])
+        return {f"{short_name(key)}: both": reference // 2 + now // 2, self._title: reference, "live": now}
 
 
 def save_sheet(file: Path, rows: Sequence[Mapping[str, NDArray]]) -> bool:
@@ -58,11 +64,6 @@ def save_sheet(file: Path, rows: Sequence[Mapping[str, NDArray]]) -> bool:
         scratch.replace(file)
         return True
     return False
-
-
-def _row(key: str, reference: NDArray[np.uint8], live: NDArray[np.uint8]) -> dict[str, NDArray]:
-    now = cv2.resize(np.ascontiguousarray(live), reference.shape[1::-1])
-    return {f"{short_name(key)}: both": reference // 2 + now // 2, "demonstration": reference, "live": now}
 
 
 def _titled(title: str, picture: NDArray) -> NDArray:

@@ -1,0 +1,1 @@
+"""`topawr record`: demonstrations with the leader arm, at the starts that need them."""

@@ -1,0 +1,103 @@
+"""Where the object should begin in the next demonstration: where trials failed, or else where the dataset has none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from topawr.data.choose import colour_cameras
+from topawr.data.dataset import open_dataset
+from topawr.data.episode import Episode
+from topawr.diagnosis import gaps
+from topawr.diagnosis.evidence import recorded_trials, rollouts_of
+from topawr.diagnosis.starts import Starts, Stills
+from topawr.support.errors import TopawrError
+from topawr.support.files import shown
+from topawr.trials.plan import Log
+
+# Each failed start gets three demonstrations, or two if there are more failures than this.
+_FEW_FAILURES = 6
+# The operator's own choice of places must first show how far the working area goes, and can always widen it.
+_FREE_AT_FIRST, _STEERED_EVERY = 10, 2
+_RING_COLOUR, _RING_SIZE = (255, 255, 0), 0.04
+
+
+@dataclass(frozen=True)
+class Hint:
+    text: str = "Set up the scene."
+    # By camera: a picture to lay over the live one, and what it is of.
+    pictures: Mapping[str, NDArray] = field(default_factory=dict)
+    title: str = ""
+    # If the picture has a ring: its middle, as shares from the left and the top.
+    ring: Sequence[float] | None = None
+    # Whether to put things a little beside where they are in the picture.
+    is_offset: bool = False
+
+
+class Guide(Protocol):
+    def hint(self, episode: int) -> Hint:
+        """For the episode with this index. All before it are saved. It may take a second."""
+
+
+class Anywhere:
+    def hint(self, episode: int) -> Hint:
+        return Hint()
+
+
+class FailedStarts:
+    """Goes through the trials that failed or needed help, and after the last begins again."""
+
+    def __init__(self, log: Log, first_episode: int = 0) -> None:
+        rollouts = rollouts_of(log)
+        if rollouts is None or not (cameras := colour_cameras(rollouts)):
+            cause = f"The trials in {shown(log.folder)} have no pictures, so their starts cannot be shown."
+            raise TopawrError(cause, "Run trials without --no-record, or leave out --where.")
+        failed = [(trial, episode) for trial, episode in recorded_trials(log, rollouts) if not trial.succeeded]
+        if not failed:
+            raise TopawrError(f"No recorded trial in {shown(log.folder)} failed.", "Leave out --where.")
+        self._failed: dict[int, Episode] = {trial.position: episode for trial, episode in failed}
+        self._cameras, self._first_episode = cameras, first_episode
+
+    def __len__(self) -> int:
+        """How many demonstrations it asks for."""
+        return demonstrations_for(len(self._failed))
+
+    def left_from(self, episode: int) -> int:
+        """How many it takes to get to the end of the trials."""
+        return len(self) - (episode - self._first_episode) % len(self)
+
+    def hint(self, episode: int) -> Hint:
+        lap, step = divmod(episode - self._first_episode, len(self))
+        start, repeat = divmod(step, len(self) // len(self._failed))
+        position, trial = list(self._failed.items())[start]
+        pictures = {camera: trial.footage(camera).read([0])[0] for camera in self._cameras}
+        how = "a finger's width beside where they were" if repeat or lap else "where they were"
+        text = f"Put things {how} in the failed trial at position {position + 1}."
+        return Hint(text, pictures, "failed trial", is_offset=bool(repeat or lap))
+
+
+@dataclass
+class LackingStarts:
+    root: Path
+    _stills: Stills = field(default_factory=Stills)
+
+    def hint(self, episode: int) -> Hint:
+        if episode < _FREE_AT_FIRST or episode % _STEERED_EVERY:
+            return Hint()
+        dataset = open_dataset(str(self.root))
+        starts = Starts.of(dataset.episodes, colour_cameras(dataset), self._stills)
+        if starts is None or (place := gaps.emptiest(starts.mapped)) is None:
+            return Hint()
+        picture = starts.usual.copy()
+        radius = round(_RING_SIZE * picture.shape[1])
+        cv2.circle(picture, place.astype(int).tolist(), radius, _RING_COLOUR, 1, cv2.LINE_AA)
+        ring = ((place + 0.5) / np.array(picture.shape[1::-1])).tolist()
+        return Hint("Put the object in the ring: no episode begins there yet.", {starts.camera: picture}, "gap", ring)
+
+
+def demonstrations_for(failures: int) -> int:
+    return failures * (3 if failures <= _FEW_FAILURES else 2)
