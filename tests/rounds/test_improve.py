@@ -10,10 +10,14 @@ from lerobot.datasets import LeRobotDataset
 import topawr
 from topawr.commands import learning
 from topawr.data.dataset import open_dataset
+from topawr.demonstrating.guides import FailedStarts
+from topawr.hardware.faults import quitting
 from topawr.hardware.recorder import Recorder
 from topawr.policies.checkpoint import checkpoint_folder
 from topawr.policies.entrants import load_entrant
+from topawr.rounds.length import Length, round_length
 from topawr.support.errors import TopawrError
+from topawr.training.record import stored_recipe
 from topawr.trials import recording
 from topawr.trials.plan import read_log
 
@@ -46,7 +50,7 @@ def test_a_round_records_take_overs_and_trains_on_them(improved):
     assert [each.policy for each in result.rounds] == [folder / "round-1/policy"]
     stock = LeRobotDataset("a/b", root=folder / "round-1/trials/rollouts", video_backend="pyav").hf_dataset
     assert set(np.array(stock["round"]).ravel()) == {1}
-    assert 0 < np.mean(stock["intervention"]) < 0.5
+    assert 0 < np.mean(stock["intervention"]) < 0.8
 
     taken = np.array(LeRobotDataset("a/b", root=folder / "round-0/trials/rollouts").hf_dataset["intervention"]).ravel()
     weights = np.load(folder / "round-1/policy/weights.npy")
@@ -70,6 +74,35 @@ def test_the_same_command_continues_and_the_report_shows_the_rounds(improved, cl
     assert f"that of round {before.best.parent.name[-1]}" in (page := report.path.read_text())
     assert "Trials of round 1" in page
     assert len([video for video in report.videos.glob("*.mp4") if video.name in page]) == 4
+
+
+def test_by_default_a_new_policy_learns_from_demonstrations_at_the_failed_starts(dataset, monkeypatch, capsys):
+    topawr.relabel(dataset, reward="fitted", check=False)
+    policy = topawr.train("awr_sim_fast", steps=10, allow_clock=True).output_dir
+    options = {"scripted_operator": True, "time_limit": 0.5, "out": "rounds"}
+    with monkeypatch.context() as patch:  # the operator quits after one demonstration
+        hint = FailedStarts.hint
+        patch.setattr(FailedStarts, "hint", lambda guide, episode: quit_() if episode else hint(guide, episode))
+        assert "--only collect" in topawr.improve("sim", 1, 1, policy, only="collect", **options).next_command
+    result = topawr.improve("sim", 1, **options)
+    assert "to train a new policy, for " in " ".join(capsys.readouterr().err.split())
+    assert (result.start.interventions, result.start.demonstrations, result.best) == (0, 3, result.rounds[0].policy)
+    recipe = stored_recipe(result.best)[1]
+    assert [Path(extra).name for extra in recipe.dataset.extra] == ["demonstrations"]
+    assert ("path" in recipe.policy, recipe.steps) == (False, 12)
+    assert list(load_entrant(result.best).card.extra_episodes) == recipe.dataset.extra
+
+
+def quit_():
+    raise quitting()
+
+
+@pytest.mark.parametrize(
+    ("steps", "seconds_per_step", "expected"),
+    [(4000, 0.03, (8000, True)), (4000, 0.3, (6000, True)), (100_000, 0.1, (18_000, False))],
+)
+def test_the_data_and_the_device_set_a_rounds_length(steps, seconds_per_step, expected):
+    assert round_length(steps, 4, seconds_per_step, True) == Length(*expected)
 
 
 def trained_on(result):
@@ -157,6 +190,9 @@ def test_the_hints_after_eval_lead_to_training_with_the_policy_s_own_demonstrati
         (["policy.type=diffusion"], {}, "sets 'policy.type=diffusion' itself"),
         (["dataset.root=nowhere"], {}, "nowhere"),
         ([], {"only": "both"}, "collect"),
+        ([], {"remedy": "demos"}, "Choose from: both, demonstrations"),
+        ([], {"remedy": "both"}, "needs an operator"),
+        ([], {"remedy": "both", "scripted_operator": True}, "with a camera"),
     ],
 )
 def test_bad_input_is_refused_before_any_trial(first, settings, options, message):

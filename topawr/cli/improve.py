@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import topawr
 from topawr.cli import shared
-from topawr.cli.evaluate import Countdown, Cues, TeleopPort
+from topawr.cli.evaluate import Countdown, Cues
 
 
 def command(
@@ -14,12 +14,18 @@ def command(
     rounds: Annotated[int, Option(help="How many times to train. Raise it later to go on.")] = 3,
     trials: Annotated[int | None, Option(help="In each round. Default: 20.")] = None,
     policy: Annotated[Path | None, Option(help="A run, a checkpoint or a Hub id. Default: the latest.")] = None,
-    teleop_port: TeleopPort = None,
+    teleop_port: Annotated[str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT).")] = None,
+    remedy: Annotated[
+        str | None, Option(help="demonstrations at the failed starts (the default), take-overs, or both.")
+    ] = None,
+    anew: Annotated[
+        bool | None, Option("--anew/--train-on", help="Default: anew, if this machine can do that in 30 minutes.")
+    ] = None,
     out: Annotated[Path | None, Option(help="For all policies, trials and rollouts.")] = None,
     only: Annotated[str | None, Option(help="collect or train: the half that this machine does.")] = None,
     port: shared.Port = None,
     scripted_operator: Annotated[
-        bool, Option("--scripted-operator", help="With --robot sim: a script takes over, as you would.")
+        bool, Option("--scripted-operator", help="With --robot sim: a script leads the arm, as you would.")
     ] = False,
     countdown: Countdown = None,
     cues: Cues = "bell",
@@ -40,7 +46,7 @@ def command(
     device: shared.Device = None,
     json: shared.Json = False,
 ) -> None:
-    """Improve a policy in rounds: run it, label its trials, train again, and keep the best.
+    """Improve a policy in rounds: run it, demonstrate where it fails, train again, and keep the best.
 
     \b
     Examples:

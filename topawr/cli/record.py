@@ -10,7 +10,7 @@ from topawr.cli import evaluate, shared
 def command(
     robot: Annotated[str, Option(help="so100, so101, bi_so_follower (two arms), a rig profile, or sim.")],
     episodes: Annotated[
-        int | None, Option(help="How many to add. Default: 50, or two or three for each failed trial.")
+        int | None, Option(help="How many to add. Default: 50, or three for each failed trial.")
     ] = None,
     out: Annotated[Path | None, Option(help="A new folder, or a dataset to continue.")] = None,
     task: Annotated[str | None, Option(help="What the arm does. Default: as in the earlier episodes.")] = None,

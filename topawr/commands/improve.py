@@ -6,20 +6,25 @@ from typing import Any
 
 from topawr.commands.evaluate import default_entrant, evaluate, require_trials
 from topawr.commands.learning import Learner
+from topawr.commands.record import record
+from topawr.demonstrating.guides import FOR_EACH_FAILURE
+from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant, load_entrant
-from topawr.rounds.folder import Folder, Setup
+from topawr.rounds.folder import DEMONSTRATIONS, REMEDIES, TAKE_OVERS, Folder, Setup
 from topawr.rounds.opening import default_folder, folder_of, open_setup, save_setup
 from topawr.rounds.result import COLLECT, TRAIN, ImproveResult
 from topawr.rounds.rounds import best_round, finished_rounds
 from topawr.support import workspace
-from topawr.support.console import note
+from topawr.support.console import duration, note
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import claimed, shown
-from topawr.trials.journal import recover
+from topawr.trials.journal import recover, saved_episodes
 
 _MOST_ROUNDS, _MOST_SEED = 100, 999_999
 # Each round has its own simulated starting positions, far from those of `eval`'s usual seeds.
 _SEEDS_APART = 1000
+# On an arm: to set the scene up for a trial or a demonstration.
+_SETUP_S = 15.0
 
 
 def improve(
@@ -33,6 +38,8 @@ def improve(
     port: str | Path | None = None,
     teleop_port: str | Path | None = None,
     scripted_operator: bool = False,
+    remedy: str | None = None,
+    anew: bool | None = None,
     countdown: float | None = None,
     cues: str = "bell",
     judge: str | None = None,
@@ -47,19 +54,21 @@ def improve(
     server: str | None = None,
     device: str | None = None,
 ) -> ImproveResult:
-    """Each round labels the last policy's trials, trains a new policy on all data, and runs `trials` trials of it.
+    """Each round learns from the last policy's failures, trains a policy on all data, and runs `trials` trials of it.
 
+    With an operator, the `remedy` is "demonstrations" at the failed starts, "take-overs" or "both". With none, the
+    rounds learn from the trials alone. `anew` trains a new policy in each round; by default, if that fits in the time.
     `settings` change the recipe, as in `train`. The same call again continues, and so does one with more `rounds`.
     `only` is "collect" or "train", for a machine that does one half of the work.
     """
-    _require_options(rounds, trials, only, seed)
+    _require_options(rounds, trials, only, seed, remedy)
     named: dict[str, Any] = {
         "robot": str(robot),
         "trials": trials,
         "seed": seed,
         "scripted_operator": scripted_operator or None,
     }
-    named |= {"time_limit": time_limit, "success_reward": success_reward}
+    named |= {"time_limit": time_limit, "success_reward": success_reward, "remedy": remedy, "anew": anew}
     given = {key: value for key, value in named.items() if value is not None}
     # How to reach the robot. It may change from one day to the next, so it is not stored.
     reach: dict[str, Any] = {
@@ -74,52 +83,95 @@ def improve(
     with claimed(folder.path, True, "--out"):
         setup = open_setup(folder, entrant, given, settings, is_helped=bool(teleop_port or scripted_operator))
         # Before the operator spends any time on trials.
-        Learner(folder, entrant or load_entrant(folder.policy(0)), setup.settings).check(only != COLLECT)
+        Learner(folder, entrant or load_entrant(folder.policy(0)), setup).check(only != COLLECT)
         save_setup(folder, setup, entrant)
-        learner = Learner(folder, load_entrant(folder.policy(0)), setup.settings, server, device)
-        stopped = _run(folder, setup, learner, rounds, only, station | {"yes": yes, "device": device})
+        learner = Learner(folder, load_entrant(folder.policy(0)), setup, server, device)
+        stopped, next_half = _run(folder, setup, learner, rounds, only, station | {"yes": yes, "device": device})
         done = finished_rounds(folder)
         spot = learner.weak_spot(best_round(done).round) if done and only != COLLECT and not stopped else None
     card = learner.first.card
     simulated = card.simulated or setup.robot.startswith("env:")
-    result = ImproveResult.of(folder, setup, done, rounds, simulated, stopped, spot, station, bool(only))
+    result = ImproveResult.of(folder, setup, done, rounds, simulated, stopped, spot, station, only and next_half)
     workspace.remember("policy", result.best, card.repo_id, Path(card.root), card.simulated)
     return result
 
 
 def _run(
     folder: Folder, setup: Setup, learner: Learner, rounds: int, only: str | None, station: dict[str, Any]
-) -> str | None:
-    """Returns why it stopped, if that was before the last round's trials were done."""
+) -> tuple[str | None, str | None]:
+    """If it stopped before the last round's trials were done: why, and which half of the work is next."""
+    if not (only or folder.is_trained(rounds)):
+        note(_forecast(setup, learner))
     for index in range(rounds + 1):
         if not folder.is_trained(index):
+            is_due = only != TRAIN and setup.remedy != TAKE_OVERS and not saved_steps(folder.policy(index))
+            if is_due and (stopped := _demonstrate(folder, setup, index - 1, station)):
+                return stopped, COLLECT
             if only == COLLECT:
-                return f"Round {index} now needs training. Copy {shown(folder.path)} to the machine that trains."
+                return f"Round {index} now needs training. Copy {shown(folder.path)} to the machine that trains.", TRAIN
             note(f"Round {index} of {rounds}: training.", "bold")
             learner.train(index, folder.checkpoint(best_round(finished_rounds(folder)).round))
         if log := folder.log(index):
             recover(log)  # a kill may have come while the last trial's recording was being saved
             continue
         if only == TRAIN:
-            return f"Round {index} now needs its trials. Copy {shown(folder.path)} to the machine with the robot."
+            return f"Round {index} needs its trials. Copy {shown(folder.path)} to the machine with the robot.", COLLECT
         note(f"Round {index} of {rounds}: trials." if index else "Trials of the first policy.", "bold")
-        result = evaluate(
-            setup.robot,
-            setup.trials,
-            folder.checkpoint(index),
-            out=folder.trials(index),
-            seed=_SEEDS_APART * (setup.seed + 1) + index,
-            round_index=index,
-            time_limit=setup.time_limit,
-            success_reward=setup.success_reward,
-            scripted_operator=setup.scripted_operator,
-            must_record=True,
-            **station,
-        )
-        if result.stopped or result.skipped:
-            return result.stopped or "The trials were interrupted."
-        note(f"{result.policies[0].successes} of {setup.trials} trials succeeded with no help.")
+        if stopped := _try_out(folder, setup, index, station):
+            return stopped, COLLECT
+    return None, None
+
+
+def _forecast(setup: Setup, learner: Learner) -> str:
+    """For a round in which half of the trials fail."""
+    card, new = learner.first.card, 0 if setup.remedy == TAKE_OVERS else FOR_EACH_FAILURE * setup.trials // 2
+    episodes = new + (0 if setup.remedy == DEMONSTRATIONS else setup.trials)
+    length = learner.length(round(episodes * card.seconds * card.fps))
+    how = "a new policy" if length.is_anew else "the best policy further"
+    training = f"{duration(length.steps * learner.seconds_per_step)} to train {how}, for {length.steps:,} steps"
+    if setup.robot == "sim" or setup.robot.startswith("env:"):
+        return f"A round needs about {training}."
+    at_the_arm = duration((setup.trials + new) * (card.seconds + _SETUP_S))
+    return f"A round needs you at the arm for about {at_the_arm}, and then {training}."
+
+
+def _try_out(folder: Folder, setup: Setup, index: int, station: dict[str, Any]) -> str | None:
+    """Returns why the trials stopped, if they did."""
+    takes_over = setup.remedy != DEMONSTRATIONS
+    result = evaluate(
+        setup.robot,
+        setup.trials,
+        folder.checkpoint(index),
+        out=folder.trials(index),
+        seed=_seed(setup, index),
+        round_index=index,
+        time_limit=setup.time_limit,
+        success_reward=setup.success_reward,
+        scripted_operator=setup.scripted_operator and takes_over,
+        must_record=True,
+        **{key: value for key, value in station.items() if takes_over or key != "teleop_port"},
+    )
+    if result.stopped or result.skipped:
+        return result.stopped or "The trials were interrupted."
+    note(f"{result.policies[0].successes} of {setup.trials} trials succeeded with no help.")
+    for diagnosis in result.failures:
+        note(diagnosis.summary())
     return None
+
+
+def _demonstrate(folder: Folder, setup: Setup, index: int, station: dict[str, Any]) -> str | None:
+    """At the starts at which this round's trials failed. Returns why that stopped, if it did."""
+    log, out = folder.log(index), folder.demonstrations(index)
+    failures = sum(trial.episode is not None and not trial.succeeded for trial in log.trials) if log else 0
+    if (left := FOR_EACH_FAILURE * failures - saved_episodes(out)) <= 0:
+        return None
+    note(f"Now {left} demonstrations, at the starts of the {failures} trials that failed.", "bold")
+    reach = {key: value for key, value in station.items() if key not in ("judge", "device")}
+    return record(setup.robot, left, out, where=folder.trials(index), seed=_seed(setup, index), **reach).stopped
+
+
+def _seed(setup: Setup, index: int) -> int:
+    return _SEEDS_APART * (setup.seed + 1) + index
 
 
 def _find(
@@ -135,7 +187,9 @@ def _find(
     return folder or default_folder(entrant, given), entrant
 
 
-def _require_options(rounds: int, trials: int | None, only: str | None, seed: int | None) -> None:
+def _require_options(rounds: int, trials: int | None, only: str | None, seed: int | None, remedy: str | None) -> None:
+    if remedy not in (None, *REMEDIES):
+        raise unknown_choice("--remedy", remedy, REMEDIES)
     if not 1 <= rounds <= _MOST_ROUNDS:
         raise TopawrError(f"--rounds {rounds} is out of range.", f"Give 1 to {_MOST_ROUNDS}.")
     if trials is not None:

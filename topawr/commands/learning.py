@@ -1,10 +1,10 @@
-"""The learning half of a round of `topawr improve`: label the rollouts, and train on all that there is."""
+"""The learning half of a round of `topawr improve`: label the new episodes, and train on all that there is."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from topawr.commands.relabel import relabel
@@ -20,19 +20,23 @@ from topawr.labels.outcomes import stated_outcomes
 from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant
 from topawr.rewards.registry import WITHOUT_GPU
-from topawr.rounds.folder import Folder, recipe_of
+from topawr.rounds.folder import DEMONSTRATIONS, Folder, Setup, recipe_of
 from topawr.rounds.labels import same_reward
+from topawr.rounds.length import Length, round_length
 from topawr.rounds.weak_spot import WeakSpot, weak_spot
 from topawr.support import workspace
-from topawr.support.console import note
+from topawr.support.console import note, quiet
 from topawr.support.errors import TopawrError
 from topawr.training.recipe import Recipe, load_recipe
 from topawr.training.request import LEROBOT_DEFAULTS
 
 # The name of the labels that `improve` makes of the demonstrations, if their own will not do.
 _OWN_LABELS = "topawr-improve"
-# A round goes on from a trained policy, and has to fit in an afternoon.
-_MOST_STEPS = 20_000
+# A short run that only times the device. It uploads, logs and holds out nothing.
+_REHEARSAL = {"steps": 10, "weighting.method": "uniform", "dataset.extra": [], "dataset.validation": 0, "eval_steps": 0}
+_REHEARSAL |= {"wandb.enable": False, "trackio.enable": False, "policy.push_to_hub": False, "env": None}
+_REHEARSAL |= {"compile": False, "preload_frames": True}
+_REHEARSED_EPISODES = 3
 _FIXED = ("policy.path", "policy.type", "output_dir", "recipe", "resume")
 
 
@@ -41,19 +45,20 @@ class Learner:
     folder: Folder
     # The policy that the rounds began with.
     first: Entrant
-    # The user's, as key=value.
-    settings: Sequence[str]
+    setup: Setup
     server: str | None = None
     device: str | None = None
 
     def check(self, with_data: bool) -> None:
         """Raises if the settings are wrong, or the demonstrations cannot be found."""
-        if fixed := next((x for x in self.settings if x.partition("=")[0] in _FIXED), None):
+        if fixed := next((x for x in self.setup.settings if x.partition("=")[0] in _FIXED), None):
             raise TopawrError(
                 f"improve sets '{fixed}' itself.", "Use --policy for the policy, and --out for the folder."
             )
         if self.recipe and with_data:
             _ = self._demonstrations
+        if self.setup.anew and not recipe_of(self.first.folder):
+            raise TopawrError("topawr did not train this policy, so it cannot train it anew.", "Leave out --anew.")
 
     def weak_spot(self, index: int) -> WeakSpot | None:
         log, rollouts = self.folder.log(index), self.folder.rollouts(index)
@@ -61,34 +66,68 @@ class Learner:
             return None
         return weak_spot(log, rollouts, self.label(rollouts), self.demo_labels)
 
-    def train(self, index: int, parent: Path) -> None:
-        """Round `index`'s policy, from the checkpoint `parent` and the rollouts of all earlier rounds."""
-        run, device = self.folder.policy(index), list(as_settings({"device": self.device} if self.device else {}))
+    def train(self, index: int, best: Path) -> None:
+        """Round `index`'s policy, from the data of all earlier rounds. `best` is the best checkpoint so far."""
+        run = self.folder.policy(index)
         if saved_steps(run):
-            train(None, *device, resume=run)
+            train(None, *self._device_setting, resume=run)
             return
         shutil.rmtree(run, ignore_errors=True)  # it was stopped before its first checkpoint
-        rollouts = [found for earlier in range(index) if (found := self.folder.rollouts(earlier))]
-        if not rollouts:
+        new = self.folder.new_data(index, self.setup.remedy)
+        if not new and self.setup.remedy != DEMONSTRATIONS:
             raise TopawrError(f"No trial in {self.folder.path} was recorded.", "Free some space, and begin again.")
-        for each in rollouts:
-            self.label(each)
+        for root in new:
+            self.label(root)
+        length = self.length(sum(episode.length for root in new for episode in open_dataset(str(root)).episodes))
         fixed = {
             "dataset.episodes": self._episodes,
             "dataset.labels": self.demo_labels.resolve(),
-            "dataset.extra": [*self.recipe.dataset.extra, *(each.resolve() for each in rollouts)],
-            "policy.path": parent.resolve(),
+            "dataset.extra": [*self.recipe.dataset.extra, *(root.resolve() for root in new)],
+            "steps": length.steps,
             "seed": self.recipe.seed + index,
             "output_dir": run,
         }
-        train(self._first_recipe, *self._layers, *as_settings(fixed), *device)
+        fixed |= {} if length.is_anew else {"policy.path": best.resolve()}
+        train(self._first_recipe, *self._layers, *as_settings(fixed), *self._device_setting)
 
-    def label(self, rollouts: Path) -> Path:
-        """Returns the label file."""
-        path, wanted = label_path(rollouts), read_labels(self.demo_labels).settings
+    def length(self, new_frames: int) -> Length:
+        """What the user has set stays as it is."""
+        first = sum(episode.length for episode in choose_episodes(self._demonstrations, self.recipe.dataset.episodes))
+        growth = 1 + (new_frames + sum(episode.length for episode in self._new_episodes)) / first
+        first_steps = load_recipe(self._first_recipe, [])[1].steps
+        length = round_length(first_steps, growth, self.seconds_per_step, self._can_begin_anew)
+        if any(setting.startswith("steps=") for setting in self.setup.settings):
+            length = Length(self.recipe.steps, self._can_begin_anew and self.recipe.steps >= first_steps)
+        elif self.setup.anew:  # with fewer steps, it would be worse than the first
+            length = Length(max(length.steps, first_steps), True)
+        return length if self.setup.anew is None else Length(length.steps, self.setup.anew)
+
+    @cached_property
+    def seconds_per_step(self) -> float:
+        """On this machine. A fault that would end the round's training shows here, before any trial."""
+        examples = choose_episodes(self._demonstrations, self.recipe.dataset.episodes)[:_REHEARSED_EPISODES]
+        with TemporaryDirectory(dir=self.folder.path) as scratch, quiet():
+            values = _REHEARSAL | {"output_dir": Path(scratch, "run"), "policy.path": self.first.folder.resolve()}
+            values |= {"dataset.episodes": [episode.index for episode in examples], "dataset.marks": False}
+            (run,) = train(self._first_recipe, *self._layers, *as_settings(values), *self._device_setting).runs
+        assert run.seconds_per_step
+        return run.seconds_per_step
+
+    @property
+    def _can_begin_anew(self) -> bool:
+        """Not if the first policy was itself trained on from another, which may be gone."""
+        return bool(recipe_of(self.first.folder)) and not {"path", "pretrained_path"} & self.recipe.policy.keys()
+
+    @property
+    def _device_setting(self) -> list[str]:
+        return list(as_settings({"device": self.device} if self.device else {}))
+
+    def label(self, root: Path) -> Path:
+        """Of a round's rollouts or demonstrations. Returns the label file."""
+        path, wanted = label_path(root), read_labels(self.demo_labels).settings
         if not (path.is_file() and read_labels(path).settings.shares_scale(wanted)):
-            relabel(rollouts, check=False, **self._reward())
-            demos = self._demonstrations  # they, not the rollouts, stay the default of `train`
+            relabel(root, check=False, **self._reward())
+            demos = self._demonstrations  # they, not these, stay the default of `train`
             workspace.remember("labels", self.demo_labels, demos.repo_id, demos.root, demos.simulated)
         return path
 
@@ -124,7 +163,7 @@ class Learner:
     @cached_property
     def _new_episodes(self) -> list[Episode]:
         """Those that were recorded after the first policy was trained, unless the user chooses the episodes."""
-        if any(setting.startswith("dataset.episodes=") for setting in self.settings):
+        if any(setting.startswith("dataset.episodes=") for setting in self.setup.settings):
             return []
         demos, total = self._demonstrations, self.first.card.total_episodes
         last = choose_episodes(demos, self.recipe.dataset.episodes)[-1].index
@@ -163,7 +202,7 @@ class Learner:
     def _layers(self) -> list[str]:
         """What a round changes in the first policy's recipe, and then the user's settings."""
         first, entrant = load_recipe(self._first_recipe, [])[1], self.first
-        root, given = first.dataset.root or entrant.card.root, {item.partition("=")[0] for item in self.settings}
+        root, given = first.dataset.root or entrant.card.root, {item.partition("=")[0] for item in self.setup.settings}
         changes = {
             "dataset.repo_id": first.dataset.repo_id or entrant.card.repo_id,
             # On another machine, LeRobot's home or the Hub may have it.
@@ -171,8 +210,7 @@ class Learner:
             "dataset.inputs": first.dataset.inputs or [*entrant.vectors, *entrant.cameras],
             "weighting.method": "prune",
             "weighting.target_ess": None,
-            "steps": min(first.steps, _MOST_STEPS),
             "baseline": False,
             "device": None,
         }
-        return [*as_settings(changes), *self.settings]
+        return [*as_settings(changes), *self.setup.settings]

@@ -24,7 +24,7 @@ _MOST_LINES = 5
 @dataclass(frozen=True)
 class Score:
     policy: str
-    # On the critical stretches, as a share of the demonstrated spread of the joints.
+    # By how much it usually misses the pose of a grasp or a release, in standard deviations of the joints.
     error: float
     stays_at_start: bool
     ignored_cameras: list[str]
@@ -60,7 +60,7 @@ class OfflineResult(Result):
 
     def summary(self) -> str:
         kind = "held-out episodes" if self.held_out else "episodes that were trained on"
-        lines = [f"Error just before each grasp and release, in {len(self.episodes)} {kind}. Lower is better."]
+        lines = [f"How far it misses each grasp and release, in {len(self.episodes)} {kind}. Lower is better."]
         lines += [f"  {x.error:.3f}  {x.policy}  {' '.join(x.faults())}".rstrip() for x in self.scores[:_MOST_LINES]]
         if len(self.scores) > _MOST_LINES:
             lines[-1] = f"  And {len(self.scores) - _MOST_LINES + 1} more, which --json lists."

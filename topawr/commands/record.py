@@ -92,7 +92,7 @@ def record(
 ) -> RecordingResult:
     """Add `episodes` demonstrations to the dataset in `out`, or begin it. Each is saved as soon as it ends.
 
-    `where` is a folder of trials: the demonstrations then begin where those failed, two or three at each start.
+    `where` is a folder of trials: the demonstrations then begin where those failed, three at each start.
     Otherwise `steer` suggests starts that the dataset lacks. With `robot` "sim", a script is the operator.
     """
     _require_options(robot, episodes, fps, seed)

@@ -19,8 +19,8 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.trials.plan import Log
 
-# Each failed start gets three demonstrations, or two if there are more failures than this.
-_FEW_FAILURES = 6
+# One exactly there, and the others a little beside it.
+FOR_EACH_FAILURE = 3
 # The operator's own choice of places must first show how far the working area goes, and can always widen it.
 _FREE_AT_FIRST, _STEERED_EVERY = 10, 2
 _RING_COLOUR, _RING_SIZE = (255, 255, 0), 0.04
@@ -64,7 +64,7 @@ class FailedStarts:
 
     def __len__(self) -> int:
         """How many demonstrations it asks for."""
-        return demonstrations_for(len(self._failed))
+        return FOR_EACH_FAILURE * len(self._failed)
 
     def left_from(self, episode: int) -> int:
         """How many it takes to get to the end of the trials."""
@@ -72,7 +72,7 @@ class FailedStarts:
 
     def hint(self, episode: int) -> Hint:
         lap, step = divmod(episode - self._first_episode, len(self))
-        start, repeat = divmod(step, len(self) // len(self._failed))
+        start, repeat = divmod(step, FOR_EACH_FAILURE)
         position, trial = list(self._failed.items())[start]
         pictures = {camera: trial.footage(camera).read([0])[0] for camera in self._cameras}
         how = "a finger's width beside where they were" if repeat or lap else "where they were"
@@ -97,7 +97,3 @@ class LackingStarts:
         cv2.circle(picture, place.astype(int).tolist(), radius, _RING_COLOUR, 1, cv2.LINE_AA)
         ring = ((place + 0.5) / np.array(picture.shape[1::-1])).tolist()
         return Hint("Put the object in the ring: no episode begins there yet.", {starts.camera: picture}, "gap", ring)
-
-
-def demonstrations_for(failures: int) -> int:
-    return failures * (3 if failures <= _FEW_FAILURES else 2)

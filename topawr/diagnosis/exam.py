@@ -1,4 +1,4 @@
-"""The recorded moments on which policies are compared: the second before a gripper closes or opens.
+"""The recorded moments on which policies are compared: the approach to each place where a gripper closes or opens.
 
 Most of an episode forgives a small error. There it does not (arXiv 2606.29898).
 """
@@ -21,8 +21,10 @@ from topawr.support.errors import TopawrError
 from topawr.training.data import DataSource, gather
 from topawr.training.recipe import DatasetOptions
 
-_CRITICAL_S, _PLAYED_S = 1.0, 0.4
-_MOST_EPISODES, _MOST_QUESTIONS, _BEGINNINGS = 20, 200, 3
+# So many seconds before the gripper turns, the policy is asked where it would go.
+_LEADS_S = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.4)
+_PLAYED_S = 0.4
+_MOST_EPISODES, _MOST_QUESTIONS, _BEGINNINGS = 20, 300, 3
 # Fewer held-out episodes than this say more of themselves than of the policy.
 _LEAST_HELD_OUT = 3
 
@@ -33,6 +35,8 @@ class Question:
 
     demo: Demo
     frame: int
+    # So many frames later the demonstration is at the pose that matters.
+    lead: int = 0
     _seen: dict[int, list[Observation]] = field(default_factory=dict)
 
     @property
@@ -81,10 +85,16 @@ class Exam:
 
     @cached_property
     def critical(self) -> list[Question]:
-        """Without a gripper, every frame counts alike."""
-        every = [Question(piece, frame) for piece in self.pieces for frame in self._critical_frames(piece)]
-        every = every or [Question(piece, frame) for piece in self.pieces for frame in range(piece.episode.length)]
-        return _spread(every, _MOST_QUESTIONS)
+        """Without a gripper, a pose of each second counts."""
+        turning = [(piece, frame) for piece in self.pieces for frame in self._turns(piece)]
+        fps = self.pieces[0].episode.fps
+        passing = [(piece, frame) for piece in self.pieces for frame in range(piece.episode.length - 1, 0, -round(fps))]
+        leads = sorted({max(1, round(seconds * fps)) for seconds in _LEADS_S})
+        for moments in (turning, passing):
+            moments = _spread(moments, _MOST_QUESTIONS // len(leads))
+            if asked := [Question(x, frame - lead, lead) for x, frame in moments for lead in leads if lead <= frame]:
+                return asked
+        return [Question(piece, 0, 1) for piece in self.pieces]
 
     @cached_property
     def example(self) -> list[Question]:
@@ -118,13 +128,12 @@ class Exam:
         states, actions = (np.concatenate([demo.columns[key] for demo in self.demos]) for key in (STATE, ACTION))
         return states.shape == actions.shape and bool((np.abs(states - actions).mean(axis=0) < self.scale / 2).all())
 
-    def _critical_frames(self, piece: Demo) -> list[int]:
-        frames, ticks = set[int](), round(_CRITICAL_S * piece.episode.fps)
+    def _turns(self, piece: Demo) -> list[int]:
+        frames = []
         for gripper in np.flatnonzero(~self.body):
             opening = np.median([np.ptp(demo.columns[ACTION][:, gripper]) for demo in self.demos])
-            for turn in turns(piece.columns[ACTION][:, gripper] / opening) if opening else ():
-                frames.update(range(max(0, turn - ticks), turn))
-        return sorted(frames)
+            frames += turns(piece.columns[ACTION][:, gripper] / opening) if opening else []
+        return frames
 
 
 def _source(entrants: Sequence[Entrant], dataset: str | None) -> DataSource:

@@ -17,6 +17,8 @@ _START_S, _LEFT = 6.0, 0.1
 # It ignores a camera if another picture changes its moves by less than this share of the demonstrated ones.
 _IGNORED = 0.02
 _PROBES = 24
+# The error of an action that is not a number.
+_NO_NUMBER = 1000.0
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,29 @@ def examine(planner: Planner, exam: Exam, cameras: Collection[str]) -> Examined:
 def ranked(exam: Exam, examined: Mapping[str, Examined]) -> dict[str, Examined]:
     """The best first. All are judged as far ahead as the shortest chunk goes, and one that never starts is last."""
     ticks = min(policy.critical.shape[1] for policy in examined.values())
-    demonstrated = np.array([question.following(ticks) for question in exam.critical])
-    judged = {name: replace(x, error=_error(x.critical[:, :ticks], demonstrated, exam)) for name, x in examined.items()}
+    judged = {name: replace(x, error=_miss(x.critical[:, :ticks], exam)) for name, x in examined.items()}
     return dict(sorted(judged.items(), key=lambda item: (item[1].stays_at_start, item[1].error)))
 
 
-def _error(predicted: NDArray, demonstrated: NDArray, exam: Exam) -> float:
-    return float(np.nan_to_num(np.abs((predicted - demonstrated) / exam.scale).mean(), nan=1e9))
+def _miss(chunks: NDArray, exam: Exam) -> float:
+    """How near a chunk usually comes to the pose in which the demonstration then grasps or lets go.
+
+    It does not matter when: people's pace differs. It is the median, since demonstrations have mistakes of their own.
+    """
+    leads = np.array([question.lead for question in exam.critical])
+    poses = np.array([question.following(question.lead + 1)[-1] for question in exam.critical])
+    misses = np.linalg.norm(((chunks - poses[:, None]) / exam.scale)[..., exam.body], axis=2).min(axis=1)
+    is_in_reach = leads <= max(chunks.shape[1] - 1, leads.min())
+    return float(np.median(np.nan_to_num(misses[is_in_reach], nan=_NO_NUMBER)))
+
+
+def _difference(one: NDArray, other: NDArray, exam: Exam) -> float:
+    return float(np.abs((one - other) / exam.scale).mean())
 
 
 def _answers(planner: Planner, questions: Sequence[Question], swapped: str | None = None) -> NDArray:
     """The camera that is `swapped` shows the picture of a question far from this one."""
-    chunks = []
+    chunks: list[NDArray] = []
     for numbers, task in _by_task(questions):
         histories = [_history(planner, questions, number, swapped) for number in numbers]
         planner.reset(0)  # a policy that samples gets the same noise each time
@@ -76,7 +89,7 @@ def _ignores(planner: Planner, exam: Exam, camera: str) -> bool:
     questions = exam.critical[:: max(1, len(exam.critical) // _PROBES)]
     usual, swapped = _answers(planner, questions), _answers(planner, questions, camera)
     demonstrated = np.array([question.following(usual.shape[1]) for question in questions])
-    return _error(usual, swapped, exam) < _IGNORED * _error(demonstrated, demonstrated[:, :1], exam)
+    return _difference(usual, swapped, exam) < _IGNORED * _difference(demonstrated, demonstrated[:, :1], exam)
 
 
 def _stays_at_start(planner: Planner, exam: Exam) -> bool:

@@ -9,11 +9,14 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import read_versioned, write_json
 from topawr.training.recipe import RECIPE_FILE
 from topawr.training.record import stored_recipe
+from topawr.trials.journal import saved_episodes
 from topawr.trials.plan import PLAN_FILE, ROLLOUTS, TRIALS_FILE, Log, read_log
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IMPROVE_FILE = "improve.json"
 _CHECKSUMS = "checksums.json"
+# What the operator does about failures: demonstrate from those starts, take over during the trials, or both.
+DEMONSTRATIONS, TAKE_OVERS, BOTH = REMEDIES = "demonstrations", "take-overs", "both"
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,17 @@ class Setup:
     time_limit: float | None = None
     success_reward: float | None = None
     scripted_operator: bool = False
+    # With no operator there are no take-overs, and the rounds learn from the trials alone. Version 1 knew no other.
+    remedy: str = TAKE_OVERS
+    # Whether each round trains a new policy. None: if that fits in the time.
+    anew: bool | None = None
 
     def __post_init__(self) -> None:
         texts = [self.robot, self.policy, *self.settings]
         if not (all(isinstance(x, str) for x in texts) and type(self.trials) is type(self.seed) is int):
             raise ValueError("its robot, trials, policy, settings or seed is of the wrong kind")
+        if self.remedy not in REMEDIES or self.anew not in (None, True, False):
+            raise ValueError("its remedy or anew is unknown")
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,18 @@ class Folder:
     def rollouts(self, index: int) -> Path | None:
         folder = self.trials(index) / ROLLOUTS
         return folder if (folder / "data").is_dir() else None
+
+    def demonstrations(self, index: int) -> Path:
+        """Those at the starts at which this round's trials failed. There may be none."""
+        return self.path / f"round-{index}" / "demonstrations"
+
+    def new_data(self, index: int, remedy: str) -> list[Path]:
+        """The datasets that the round's policy learns from, besides the first policy's."""
+        found = []
+        for earlier in range(index):
+            found += [self.rollouts(earlier)] if remedy != DEMONSTRATIONS else []
+            found += [self.demonstrations(earlier)] if saved_episodes(self.demonstrations(earlier)) else []
+        return [root for root in found if root]
 
     def is_trained(self, index: int) -> bool:
         run = self.policy(index)

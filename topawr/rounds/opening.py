@@ -8,7 +8,7 @@ from typing import Any
 
 from topawr.policies.checkpoint import weights_digest
 from topawr.policies.entrants import Entrant
-from topawr.rounds.folder import IMPROVE_FILE, Folder, Setup
+from topawr.rounds.folder import DEMONSTRATIONS, IMPROVE_FILE, TAKE_OVERS, Folder, Setup
 from topawr.support import workspace
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
@@ -43,8 +43,10 @@ def open_setup(
     if setup is None:
         require_empty(folder.path, "--out")
     if entrant and not (setup and folder.has_trials):
+        wanted.setdefault("remedy", DEMONSTRATIONS if is_helped and entrant.cameras else TAKE_OVERS)
         setup = Setup(**wanted)
-        if is_helped and setup.time_limit is None:
+        _require_means(setup.remedy, entrant, is_helped or "remedy" not in given)
+        if is_helped and setup.remedy != DEMONSTRATIONS and setup.time_limit is None:
             setup = replace(setup, time_limit=round(_PATIENCE_WITH_HELP * entrant.card.seconds, 1))
     assert setup
     if changed := _differences(setup, wanted):
@@ -64,6 +66,13 @@ def save_setup(folder: Folder, setup: Setup, entrant: Entrant | None) -> None:
         elif entrant and folder.policy(0).resolve() not in entrant.folder.resolve().parents:
             shutil.rmtree(folder.policy(0).parent, ignore_errors=True)  # from a command that ran no trial
             folder.copy_first_policy(entrant.folder)
+
+
+def _require_means(remedy: str, entrant: Entrant, has_operator: bool) -> None:
+    if not has_operator:
+        raise TopawrError("--remedy needs an operator.", "Give --teleop-port, or in the simulator --scripted-operator.")
+    if remedy != TAKE_OVERS and not entrant.cameras:
+        raise TopawrError("Demonstrations at the failed starts are for a policy with a camera.", "Leave out --remedy.")
 
 
 def _differences(setup: Setup, given: Mapping[str, Any]) -> list[str]:

@@ -47,14 +47,14 @@ class ImproveResult(Result):
         stopped: str | None,
         spot: WeakSpot | None,
         station: Mapping[str, Any],
-        is_split: bool,
+        next_half: str | None,
     ) -> "ImproveResult":
-        """`done` begins with round 0. `station` has the flags that reach the robot."""
+        """`done` begins with round 0. `station` has the flags that reach the robot. `next_half` is for --only."""
         first, best = folder.policy(0), best_round(done).policy if done else folder.policy(0)
         worth, why = outlook(done) if done else (True, "")
         again = ["improve", "--robot", setup.robot, "--out", shown(folder.path), "--rounds"]
-        if stopped and is_split:
-            half = [COLLECT, *_flags(station)] if folder.is_trained(len(done)) else [TRAIN]
+        if stopped and next_half:
+            half = [COLLECT, *_flags(station)] if next_half == COLLECT else [TRAIN]
             words = [*again, str(rounds), "--only", *half]
         elif stopped or (worth and best == first):
             words = [*again, str(max(rounds, len(done))), *_flags(station)]
@@ -86,12 +86,14 @@ class ImproveResult(Result):
         if any(each.interventions for each in every):
             counts = " → ".join(str(each.interventions) for each in every)
             lines.append(f"Take-overs: {counts}. A trial with a take-over is not counted as a success.")
+        elif added := sum(each.demonstrations for each in every):
+            lines.append(f"{added} new demonstrations began where trials had failed.")
         if self.rounds:
             which = "is still the first one" if self.best == every[0].policy else "so far"
             lines.append(f"The best policy {which}: {shown(self.best)}")
             won = next(each.successes for each in every if each.policy == self.best)
             is_ahead = self.best == every[0].policy or won > every[0].successes
-            why = "It may have won by luck" if is_ahead else "It had no more successes, but it learned from corrections"
+            why = "It may have won by luck" if is_ahead else "It had no more successes, but it learned from more"
             lines.append(f"{why}. Only new trials can test it.")
         lines += [self.weak_spot.summary()] if self.weak_spot else []
         lines.append(self.stopped or self.outlook)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from topawr.rounds.folder import Folder
 from topawr.trials import statistics
+from topawr.trials.journal import saved_episodes
 from topawr.trials.plan import Log
 
 # From this success rate, a round has too few failures to learn from.
@@ -35,9 +36,16 @@ class Round:
     intervention_seconds: float
     # The folder with the trials' log and recording.
     output_dir: Path
+    # How many were recorded afterwards, at the starts of its failures.
+    demonstrations: int = 0
+
+    @property
+    def has_lessons(self) -> bool:
+        """Whether the operator showed how to do better."""
+        return bool(self.interventions or self.demonstrations)
 
     @classmethod
-    def of(cls, index: int, policy: Path, log: Log) -> "Round":
+    def of(cls, index: int, policy: Path, log: Log, demonstrations: int) -> "Round":
         trials = [trial for trial in log.trials if trial.outcome != "repeat"]
         successes = sum(trial.succeeded for trial in trials)
         driven = sum(x.seconds * x.intervention_ticks / (x.ticks + x.missed_ticks or 1) for x in trials)
@@ -52,6 +60,7 @@ class Round:
             seconds=round(sum(trial.seconds for trial in trials), 1),
             intervention_seconds=round(driven, 1),
             output_dir=log.folder,
+            demonstrations=demonstrations,
         )
 
 
@@ -61,15 +70,15 @@ def finished_rounds(folder: Folder) -> list[Round]:
     for index in count():
         if (log := folder.log(index)) is None:
             break
-        rounds.append(Round.of(index, folder.policy(index), log))
+        rounds.append(Round.of(index, folder.policy(index), log, saved_episodes(folder.demonstrations(index))))
     return rounds
 
 
 def best_round(rounds: Sequence[Round]) -> Round:
     """The one with the most successes, or a later one that is not clearly behind it: that has learned from more.
 
-    Corrections nearly always help, but a policy's own rollouts can do harm. So without corrections, the later policy
-    must also be ahead of the first.
+    The operator's lessons nearly always help, but a policy's own rollouts can do harm. So without lessons, the later
+    policy must also be ahead of the first.
     """
     most = max(rounds, key=lambda each: each.successes)
     # The standard error of the difference between two counts of successes, at its largest.
@@ -77,18 +86,18 @@ def best_round(rounds: Sequence[Round]) -> Round:
     trusted = [
         each
         for each in rounds[most.round :]
-        if each.successes > rounds[0].successes or any(x.interventions for x in rounds[most.round : each.round])
+        if each.successes > rounds[0].successes or any(x.has_lessons for x in rounds[most.round : each.round])
     ]
     return next((each for each in reversed(trusted) if each.successes >= most.successes - doubt), most)
 
 
 def outlook(rounds: Sequence[Round]) -> tuple[bool, str]:
     """Whether another round is likely to help, and why."""
-    best, has_corrections = best_round(rounds), any(each.interventions for each in rounds)
-    more = "Record more demonstrations." if has_corrections else "Take over where it fails, or record more episodes."
+    best, has_lessons = best_round(rounds), any(each.has_lessons for each in rounds)
+    more = "`topawr report` shows why it fails." if has_lessons else "Record demonstrations with `topawr record`."
     if best.successes >= _RELIABLE * best.trials:
         return False, "Another round is unlikely to help: there are few failures left to learn from."
-    if not (best.successes or has_corrections):
+    if not (best.successes or has_lessons):
         return False, f"Another round is unlikely to help: no trial succeeded, so there is nothing to copy. {more}"
     ahead = max(rounds, key=lambda each: (each.successes, -each.interventions))
     if (stale := rounds[-1].round - ahead.round) >= _PATIENCE:

@@ -236,7 +236,7 @@ def _require_alike(main: DataSource, extra: DataSource) -> None:
     def form(source: DataSource) -> dict[str, object]:
         dataset, demo = source.dataset, source.demos[0]
         joints = {key: feature_names(dataset, key) or f"{x.shape[1]} values" for key, x in demo.columns.items()}
-        return {"fps": dataset.fps} | joints
+        return {"fps": dataset.fps, **joints}
 
     theirs, noted = form(extra), [read_provenance(source.dataset.root) for source in (main, extra)]
     if noted[0] and noted[1] and noted[0].units != noted[1].units:

@@ -3,6 +3,8 @@
 import math
 import signal
 import threading
+import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -25,6 +27,8 @@ from topawr.training.metrics import Metrics
 from topawr.training.recipe import Recipe
 from topawr.training.samples import Samples, batch_rows
 
+_TIMED_STEPS = 100
+
 
 @dataclass(frozen=True)
 class Split:
@@ -43,7 +47,7 @@ def fit(
     card: Card,
     accelerator: Accelerator,
 ) -> dict[str, float]:
-    """Train from `state.step` to the end. Returns the last logged values. Ctrl-C first saves a checkpoint."""
+    """Train from `state.step` to the end. Returns the last logged values and its pace. Ctrl-C saves a checkpoint."""
     model, optimizer = accelerator.prepare(PerSampleLoss(state.policy).train(), state.optimizer)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     prepare = Preparation(state, accelerator.device, recipe.augment)
@@ -52,6 +56,7 @@ def fit(
     factors = torch.tensor(np.ones_like(train.weights) if by_sampling else train.weights, dtype=torch.float32)
     metrics = Metrics(state.config, recipe, logged_weights, state.step) if accelerator.is_main_process else None
     first_step, losses, norm, values = state.step, [], 0.0, {}
+    step_ends: deque[float] = deque(maxlen=_TIMED_STEPS)
 
     def is_due(every: int) -> bool:
         return every > 0 and state.step % every == 0
@@ -84,6 +89,7 @@ def fit(
                 if state.scheduler:
                     state.scheduler.step()
                 state.step += 1
+                step_ends.append(time.perf_counter())
                 advance(1)
 
                 stopping = stop > 0 and updates and state.step < recipe.steps
@@ -110,7 +116,7 @@ def fit(
         if metrics:
             metrics.close()
     accelerator.wait_for_everyone()
-    return values
+    return values | ({"seconds_per_step": float(np.median(np.diff(step_ends)))} if len(step_ends) > 1 else {})
 
 
 def _update(state: TrainingState, optimizer: AcceleratedOptimizer) -> None:

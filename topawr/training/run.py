@@ -60,6 +60,7 @@ class Run:
     # None when a finished run was resumed.
     loss: float | None
     validation_loss: float | None
+    seconds_per_step: float | None
 
 
 def train_run(
@@ -142,8 +143,8 @@ def train_run(
         with gpu_settings(recipe):
             values = fit(state, recipe, train, validation, lesson.trained_weights, card, accelerator)
     checkpoint = saved_steps(folder)[-1] / (AVERAGED if state.ema else MODEL)
-    losses = values.get("loss"), values.get("validation_loss")
-    return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *losses)
+    figures = (values.get(key) for key in ("loss", "validation_loss", "seconds_per_step"))
+    return Run(folder, checkpoint, config.type, recipe.weighting.method, state.step, sample_size, *figures)
 
 
 def _card(sources: list[DataSource], lesson: Lesson, recipe: Recipe) -> Card:
