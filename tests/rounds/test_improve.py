@@ -89,7 +89,7 @@ def test_by_default_a_new_policy_learns_from_demonstrations_at_the_failed_starts
     assert (result.start.interventions, result.start.demonstrations, result.best) == (0, 3, result.rounds[0].policy)
     recipe = stored_recipe(result.best)[1]
     assert [Path(extra).name for extra in recipe.dataset.extra] == ["demonstrations"]
-    assert ("path" in recipe.policy, recipe.steps) == (False, 12)
+    assert ("path" in recipe.policy, recipe.steps) == (False, 20)
     assert list(load_entrant(result.best).card.extra_episodes) == recipe.dataset.extra
 
 
@@ -98,11 +98,18 @@ def quit_():
 
 
 @pytest.mark.parametrize(
-    ("steps", "seconds_per_step", "expected"),
-    [(4000, 0.03, (8000, True)), (4000, 0.3, (6000, True)), (100_000, 0.1, (18_000, False))],
+    ("steps", "batches", "seconds_per_step", "anew", "expected"),
+    [
+        (4000, 500, 0.03, None, (4000, True)),
+        (4000, 1200, 0.03, None, (7200, True)),
+        (4000, 1200, 0.3, None, (6000, True)),
+        (100_000, 5000, 0.1, None, (18_000, False)),
+        (100_000, 5000, 0.1, True, (100_000, True)),
+        (4000, 500, 0.03, False, (3000, False)),
+    ],
 )
-def test_the_data_and_the_device_set_a_rounds_length(steps, seconds_per_step, expected):
-    assert round_length(steps, 4, seconds_per_step, True) == Length(*expected)
+def test_the_data_and_the_device_set_a_rounds_length(steps, batches, seconds_per_step, anew, expected):
+    assert round_length(steps, batches, seconds_per_step, anew) == Length(*expected)
 
 
 def trained_on(result):

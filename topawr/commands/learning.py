@@ -92,15 +92,13 @@ class Learner:
 
     def length(self, new_frames: int) -> Length:
         """What the user has set stays as it is."""
-        first = sum(episode.length for episode in choose_episodes(self._demonstrations, self.recipe.dataset.episodes))
-        growth = 1 + (new_frames + sum(episode.length for episode in self._new_episodes)) / first
-        first_steps = load_recipe(self._first_recipe, [])[1].steps
-        length = round_length(first_steps, growth, self.seconds_per_step, self._can_begin_anew)
+        frames = new_frames + sum(episode.length for episode in choose_episodes(self._demonstrations, self._episodes))
+        first_steps, anew = load_recipe(self._first_recipe, [])[1].steps, self.setup.anew
+        if anew is None and not self._can_begin_anew:
+            anew = False
         if any(setting.startswith("steps=") for setting in self.setup.settings):
-            length = Length(self.recipe.steps, self._can_begin_anew and self.recipe.steps >= first_steps)
-        elif self.setup.anew:  # with fewer steps, it would be worse than the first
-            length = Length(max(length.steps, first_steps), True)
-        return length if self.setup.anew is None else Length(length.steps, self.setup.anew)
+            return Length(self.recipe.steps, self.recipe.steps >= first_steps if anew is None else anew)
+        return round_length(first_steps, frames / self.recipe.batch_size, self.seconds_per_step, anew)
 
     @cached_property
     def seconds_per_step(self) -> float:
