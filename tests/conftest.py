@@ -183,3 +183,31 @@ def arm(tmp_path, patient):
         virtual.camera_fps = 10  # drawing would take most of a core
         yield virtual
     gc.unfreeze()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a page from the disk, with the network switched off."""
+    context, faults = browser.new_context(offline=True), []
+
+    def call(path):
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+        page.goto(path.resolve().as_uri())
+        return page
+
+    yield call
+    context.close()
+    assert not faults

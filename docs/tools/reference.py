@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import typer
 
@@ -67,9 +67,11 @@ def _functions() -> Iterator[str]:
                 each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()
             ]
             yield from (f"### topawr.{name}", "", f"`{name}{inspect.Signature(arguments)}`", "", *_prose(function))
-            if issubclass(result := get_type_hints(function)["return"], Result):
-                fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(result))
-                yield from (f"The result's fields: {fields}.", "")
+            returned = get_type_hints(function)["return"]
+            for result in get_args(returned) or [returned]:
+                if issubclass(result, Result):
+                    fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(result))
+                    yield from (f"`{result.__name__}` has {fields}.", "")
 
 
 def _prose(documented: object) -> list[str]:

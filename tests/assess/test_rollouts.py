@@ -14,11 +14,10 @@ def weigh(takes, method="prune"):
     return [each.weights for each in assessed(takes, method=method)]
 
 
-def test_a_correction_counts_most_and_the_moments_before_it_are_in_no_chunk():
-    first, *_, helped = assessed([*[DEMO] * 10, rollout((100, 150))])
-    assert helped.weights[100:150].min() > first.weights.max() >= helped.weights[:85].max()
-    assert helped.pieces == [((0, 85),), ((100, 201),)]
-    assert min(helped.weights[:85].min(), helped.weights[150:].min()) > 0
+def test_of_a_trial_that_needed_help_only_the_correction_counts_and_it_counts_most():
+    first, *_, helped, alone = assessed([*[DEMO] * 10, rollout((100, 150)), rollout()])
+    assert helped.weights[100:150].min() > first.weights.max() >= alone.weights.max() > 0
+    assert helped.pieces == [((100, 150),)]
 
 
 def test_a_correction_counts_although_the_attempt_failed():

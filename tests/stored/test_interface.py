@@ -23,10 +23,14 @@ CORRECTED = {
 }
 
 
+def parts(kind):
+    return typing.get_args(kind) if isinstance(kind, UnionType) else [kind]
+
+
 def keys(kind, prefix=""):
     for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         yield prefix + field.name
-        for part in typing.get_args(field.type) if isinstance(field.type, UnionType) else [field.type]:
+        for part in parts(field.type):
             if dataclasses.is_dataclass(part):
                 yield from keys(part, f"{prefix}{field.name}.")
 
@@ -46,7 +50,9 @@ def interface():
                 ("" if each.kind == each.KEYWORD_ONLY else f"{place}:") + str(each.replace(annotation=each.empty))
                 for place, each in enumerate(inspect.signature(public).parameters.values())
             ]
-            found[f"{name}() result"] = list(keys(typing.get_type_hints(public)["return"]))
+            found[f"{name}() result"] = [
+                key for kind in parts(typing.get_type_hints(public)["return"]) for key in keys(kind)
+            ]
         else:
             found[name] = [each for each in (*vars(public), *getattr(public, "__annotations__", ())) if each[0] != "_"]
     return found | {kind.__name__: list(keys(kind)) for kind in (Recipe, Rig, DatasetProfile)}

@@ -25,22 +25,6 @@ from topawr.trials.plan import TRIALS_FILE
 HOSTILE = '=1+1 </script><img src=x onerror="document.title=1"> {{ 7*7 }} 把方块'
 
 
-@pytest.fixture
-def opened(browser):
-    context, faults = browser.new_context(offline=True), []
-
-    def call(path):
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
-        page.goto(path.resolve().as_uri())
-        return page
-
-    yield call
-    context.close()
-    assert not faults
-
-
 def settled(page, video):
     page.wait_for_function("video => video.readyState >= 2 && !video.seeking", arg=video.element_handle())
 
@@ -152,10 +136,10 @@ def test_an_audit_a_run_and_an_evaluation_on_one_page(recorded, state_policy, ca
     assert page.locator(".audit tbody .call").all_inner_texts() == ["follows task", "clock"]
     assert "of 5 steps" in page.locator(".training .tiles").inner_text()
     assert page.locator(".policies tr").nth(1).inner_text().split()[:7] == ["state", "0", "of", "2", "0%", "to", "84%"]
-    assert "cannot tell yet" in page.locator(".evaluation .verdict").inner_text()
-    assert page.locator(".evaluation video").count() == 4
-    page.locator(".evaluation video").last.scroll_into_view_if_needed()
-    page.wait_for_function("video => video.duration > 0.3", arg=page.locator(".evaluation video").last.element_handle())
+    assert "cannot tell yet" in page.locator(".evaluation .verdict").first.inner_text()
+    assert page.locator(".trials video").count() == 4
+    page.locator(".trials video").last.scroll_into_view_if_needed()
+    page.wait_for_function("video => video.duration > 0.3", arg=page.locator(".trials video").last.element_handle())
 
     log = trials.output_dir / TRIALS_FILE
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:3]))

@@ -12,7 +12,7 @@ from topawr.diagnosis.diagnosis import Diagnosis, diagnose
 from topawr.diagnosis.picture import as_jpeg
 from topawr.policies.entrants import Entrant
 from topawr.support.errors import TopawrError
-from topawr.support.files import replacing, shown
+from topawr.support.files import replacing, shown, unused_path
 from topawr.support.result import Result
 from topawr.trials import verdict
 from topawr.trials.judge import MODELS, agreement_line, who_decides
@@ -123,7 +123,7 @@ def _next_command(log: Log, best: Entrant, tally: verdict.Tally, diagnosis: Diag
     if tally.interventions:
         return shlex.join(["topawr", "relabel", "--repo-id", shown(log.folder / ROLLOUTS)])
     if diagnosis.remedy == "camera":
-        return reach.command("doctor", *policy)
+        return reach.command("eval", *policy, "--out", shown(unused_path(log.folder)))
     if diagnosis.remedy == "training":
         return shlex.join(["topawr", "doctor", "--offline", *policy])
     if diagnosis.remedy == "take-overs":

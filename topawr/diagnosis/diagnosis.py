@@ -142,7 +142,10 @@ def _gap(demonstrated: NDArray, found: dict[Trial, Place], size: NDArray) -> Gap
 
 
 def _camera_remedy(camera: str) -> tuple[Remedy, str]:
-    return "camera", f"The camera '{short_name(camera)}' has moved since the demonstrations. Put it back first."
+    return (
+        "camera",
+        f"The camera '{short_name(camera)}' has moved. Put it back as it was, and try again.",
+    )
 
 
 def _gap_remedy(gap: Gap) -> tuple[Remedy, str]:

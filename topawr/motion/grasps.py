@@ -58,7 +58,8 @@ class Grip:
     def of(cls, positions: Collection[NDArray], commands: Collection[NDArray]) -> "Grip | None":
         """From each episode's values. None if most episodes do not use it."""
         opening = float(np.median([np.ptp(told) for told in commands]))
-        return cls(_narrowest(positions) - _narrowest(commands), opening) if opening else None
+        # One that only begins narrower than it is ever told to be has no offset.
+        return cls(max(0.0, _narrowest(positions) - _narrowest(commands)), opening) if opening else None
 
     def closings(self, commands: NDArray) -> list[int]:
         return turns(commands / self.opening)[::2]
