@@ -25,7 +25,7 @@ from topawr.rounds.result import ImproveResult
 from topawr.support.console import quiet
 from topawr.training.record import stored_recipe
 
-ROUNDS, TRIALS, FIRST_EPISODES = 3, 20, 30
+ROUNDS, TRIALS, FIRST_EPISODES = 3, 20, 24
 FIRST, DEFAULT = "first policy", "demonstrations"
 # The arguments of `improve`.
 ROUND_METHODS = {
@@ -59,7 +59,7 @@ class Job:
         return _trained(run, "awr_sim_fast", dataset={"repo_id": data}, seed=self.seed)
 
     def rounds(self, method: str) -> ImproveResult:
-        out = self.folder / method.replace(" ", "-")
+        out = self.folder / f"rounds-{method.replace(' ', '-')}"
         return topawr.improve("sim", ROUNDS, TRIALS, self.first, out=out, seed=self.seed, **ROUND_METHODS[method])
 
     def result(self, method: str) -> dict:
