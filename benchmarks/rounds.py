@@ -56,7 +56,7 @@ class Job:
             shutil.rmtree(data, ignore_errors=True)
             topawr.sim_record("pick_cube", FIRST_EPISODES, data, seed=self.seed, area="wide")
             topawr.relabel(data, reward="fitted", seed=self.seed)
-        return _trained(run, "awr_sim_fast", dataset={"repo_id": data}, seed=self.seed)
+        return trained(run, "awr_sim_fast", dataset={"repo_id": data}, seed=self.seed)
 
     def rounds(self, method: str) -> ImproveResult:
         out = self.folder / f"rounds-{method.replace(' ', '-')}"
@@ -91,10 +91,10 @@ class Job:
         topawr.relabel(data, reward="fitted", seed=self.seed)
         steps = stored_recipe(result.rounds[-1].policy)[1].steps
         run = self.folder / method.replace(" ", "-")
-        return _trained(run, "awr_sim_fast", dataset={"repo_id": data}, steps=steps, seed=self.seed), count
+        return trained(run, "awr_sim_fast", dataset={"repo_id": data}, steps=steps, seed=self.seed), count
 
 
-def _trained(out: Path, recipe: str, **values: object) -> Path:
+def trained(out: Path, recipe: str, **values: object) -> Path:
     if not (out / "done").exists():
         shutil.rmtree(out, ignore_errors=True)
         topawr.train(recipe, output_dir=out, **values)

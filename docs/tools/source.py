@@ -38,7 +38,7 @@ def fields(kind: type, prefix: str = "") -> Iterator[tuple[str, object, str]]:
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
             yield from fields(field.type, f"{prefix}{field.name}.")
         else:
-            yield prefix + field.name, field.default, _comment_above(lines, places[field.name])
+            yield prefix + field.name, field.default, _comment_above(lines, places.get(field.name, 1))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

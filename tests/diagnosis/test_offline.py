@@ -8,6 +8,7 @@ import topawr
 from tests import rig
 from topawr.policies.card import read_card
 from topawr.policies.checkpoint import checkpoint_folder, saved_steps
+from topawr.policies.entrants import load_entrant
 from topawr.sim.world import START_POSE
 from topawr.support.errors import TopawrError
 from topawr.support.files import shown
@@ -54,7 +55,9 @@ def test_a_trained_policy_comes_first_and_one_that_stands_still_last(trained, ca
 
 def test_other_episodes_can_be_given_and_missing_demonstrations_are_named(trained, dataset):
     policy = shutil.copytree(checkpoint_folder(trained.output_dir), Path("policy"))
-    assert topawr.doctor(policy=policy, offline=True, dataset=str(dataset)).held_out
+    assert topawr.doctor(policy=policy, offline=True, dataset=str(dataset)).episodes == trained.offline.episodes
+    topawr.sim_record("pick_cube", 1, "other", seed=7, scene="clean")
+    assert topawr.doctor(policy=policy, offline=True, dataset="other").held_out
     card = json.loads((policy / "topawr.json").read_text())
     (policy / "topawr.json").write_text(json.dumps(card | {"root": "gone", "repo_id": "./gone"}))
     with pytest.raises(TopawrError, match="with --dataset"):
@@ -63,6 +66,7 @@ def test_other_episodes_can_be_given_and_missing_demonstrations_are_named(traine
 
 def test_it_runs_on_a_real_recording_whose_joints_have_only_numbers(shared_copy):
     data = {"repo_id": shared_copy("datasets/so100_ball_v20"), "episodes": "0-16", "inputs": ["observation.state"]}
-    run = topawr.train("awr_fast", "weighting.method=uniform", dataset=data, steps=2).output_dir
+    run = topawr.train("awr_fast", "weighting.method=uniform", dataset=data, steps=2, save_every=1).output_dir
+    load_entrant(run).with_statements("radians")  # only the last checkpoint knows them now
     result = topawr.doctor(offline=True)
-    assert (result.ranking, result.episodes, result.held_out) == ([shown(run)], [17, 18, 19], True)
+    assert (len(result.ranking), result.held_out) == (2, False)  # what the user left out is no test

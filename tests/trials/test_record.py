@@ -87,6 +87,8 @@ def test_takes_are_kept_thrown_away_redone_and_continued(arm, person, by_hand):
     assert last_pans("demos") == [10, 40]
     rig.assert_within_limits(arm)
     rig.assert_parked(arm)
+    parking = rig.goals(arm, 1)[np.flatnonzero(rig.goals(arm, PAN) > 39)[-1] :]
+    assert parking[2] < START_POSE[1] - 1  # straight to its rest pose, and not back through the take
     assert person.longest_leap == 0  # the leader's motors were never on
 
     def more(person):
@@ -225,14 +227,14 @@ def test_a_folder_that_it_cannot_continue_stays_as_it_is(shared_copy, dataset):
         assert sorted(Path(out).rglob("*")) == before
 
 
-def told(columns, fps, monkeypatch, picture=lambda tick: tick, ticks=lambda frame: frame):
+def told(columns, fps, monkeypatch, picture=lambda tick: tick, ticks=lambda frame: frame, beyond=0):
     warnings = []
     monkeypatch.setattr(alerts, "warn", warnings.append)
     card = new_card(Simulator("sim", None, None), "x", None, fps)
     watching = alerts.Alerts(card, Conversion.of(card, np.ones(6)), Operator(False))
     for frame, (state, action) in enumerate(zip(columns[STATE], columns[ACTION], strict=True)):
         seen = {STATE: state, FRONT: np.full((8, 8, 3), picture(frame) % 256, np.uint8)}
-        watching.see(Moment(ticks(frame), seen, action, False))
+        watching.see(Moment(ticks(frame), seen, action, False), action + beyond)
     return warnings
 
 
@@ -247,6 +249,7 @@ def test_real_demonstrations_raise_no_alert_and_each_planted_fault_raises_its_ow
             "elbow_flex stays 1": told(offset, fps, monkeypatch),
             "'front' is frozen": told(columns, fps, monkeypatch, picture=lambda frame: min(frame, fps)),
             "'front' drops": told(columns, fps, monkeypatch, picture=lambda frame: frame // 2),
+            "shoulder_pan is held back": told(columns, fps, monkeypatch, beyond=turned(9) - START_POSE),
             "computer drops": told(columns, fps, monkeypatch, ticks=lambda frame: frame + frame // 3),
         }
         assert {text: [text in warning for warning in warnings] for text, warnings in faults.items()} == {

@@ -189,7 +189,16 @@ def leads_of(gains: Gains) -> dict[str, Array]:
 
 
 def check_signal(measurements: Sequence[Measurement], progress_from: str, fitted: bool = False) -> Signal:
-    """`fitted` is for a reward that learned from these episodes."""
+    """The lead over a control is a real video's gain less that control's. "Surely" is by a paired t bound at 95%.
+
+    - `follows_task`: every lead is surely above 0.
+    - `arm_only`: the lead over `frozen_picture` is only a small share of the gain.
+    - `change_only`: the lead over `reversed` is surely under half of the lead over `frozen`.
+    - `clock`: the lead over `frozen` is surely under half of what frozen videos gain, or the curves only wander.
+
+    A `fitted` reward learned from these episodes, and can learn a rise from noise. Without a clear lead over `reversed`
+    it is `change_only`, or `inconclusive` if it is confident: its task then looks the same backwards.
+    """
     curves = control_curves(measurements, progress_from)
     gains = gains_of(curves)
     count = len(curves.get(REAL, ()))

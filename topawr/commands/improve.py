@@ -1,6 +1,7 @@
 """`topawr improve`: rounds of trials and training, which keep the best policy."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from topawr.commands.evaluate import default_entrant, evaluate, require_trials
 from topawr.commands.learning import Learner
 from topawr.commands.record import record
 from topawr.demonstrating.guides import FOR_EACH_FAILURE
+from topawr.demonstrating.rigs import check_both_arms
 from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant, load_entrant
 from topawr.rounds.folder import DEMONSTRATIONS, REMEDIES, TAKE_OVERS, Folder, Setup
@@ -19,6 +21,9 @@ from topawr.support.console import duration, note
 from topawr.support.errors import TopawrError, unknown_choice
 from topawr.support.files import claimed, shown
 from topawr.trials.journal import recover, saved_episodes
+from topawr.trials.robots.arm.robot import ArmRobot
+from topawr.trials.robots.registry import open_robot
+from topawr.trials.robots.robot import RobotOptions
 
 _MOST_ROUNDS, _MOST_SEED = 100, 999_999
 # Each round has its own simulated starting positions, far from those of `eval`'s usual seeds.
@@ -100,6 +105,8 @@ def _run(
     folder: Folder, setup: Setup, learner: Learner, rounds: int, only: str | None, station: dict[str, Any]
 ) -> tuple[str | None, str | None]:
     """If it stopped before the last round's trials were done: why, and which half of the work is next."""
+    if only != TRAIN and setup.remedy != TAKE_OVERS and not folder.is_trained(rounds):
+        _require_leader(setup, station)
     if not (only or folder.is_trained(rounds)):
         note(_forecast(setup, learner))
     for index in range(rounds + 1):
@@ -120,6 +127,15 @@ def _run(
         if stopped := _try_out(folder, setup, index, station):
             return stopped, COLLECT
     return None, None
+
+
+def _require_leader(setup: Setup, station: dict[str, Any]) -> None:
+    """Before the trials, although only the demonstrations after them need it."""
+    with ExitStack() as resources:
+        options = RobotOptions(station.get("port"), station.get("teleop_port"))
+        if isinstance(robot := open_robot(setup.robot, options, resources), ArmRobot):
+            check_both_arms(robot)
+            robot.preflight.checkup.require_fine()
 
 
 def _forecast(setup: Setup, learner: Learner) -> str:

@@ -35,7 +35,7 @@ _OWN_LABELS = "topawr-improve"
 # A short run that only times the device. It uploads, logs and holds out nothing.
 _REHEARSAL = {"steps": 10, "weighting.method": "uniform", "dataset.extra": [], "dataset.validation": 0, "eval_steps": 0}
 _REHEARSAL |= {"wandb.enable": False, "trackio.enable": False, "policy.push_to_hub": False, "env": None}
-_REHEARSAL |= {"compile": False, "preload_frames": True}
+_REHEARSAL |= {"compile": False, "dataset.marks": False}
 _REHEARSED_EPISODES = 3
 _FIXED = ("policy.path", "policy.type", "output_dir", "recipe", "resume")
 
@@ -106,7 +106,8 @@ class Learner:
         examples = choose_episodes(self._demonstrations, self.recipe.dataset.episodes)[:_REHEARSED_EPISODES]
         with TemporaryDirectory(dir=self.folder.path) as scratch, quiet():
             values = _REHEARSAL | {"output_dir": Path(scratch, "run"), "policy.path": self.first.folder.resolve()}
-            values |= {"dataset.episodes": [episode.index for episode in examples], "dataset.marks": False}
+            values |= {"dataset.episodes": [episode.index for episode in examples]}
+            values["preload_frames"] = bool(self.recipe.image_size)  # a long run keeps small pictures in memory
             (run,) = train(self._first_recipe, *self._layers, *as_settings(values), *self._device_setting).runs
         assert run.seconds_per_step
         return run.seconds_per_step

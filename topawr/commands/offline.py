@@ -1,8 +1,7 @@
 """`topawr doctor --offline`: ranks policies on recorded frames, and finds faults that need no trial to show."""
 
-import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from topawr.policies.checkpoint import saved_steps
 from topawr.policies.entrants import Entrant, common_card, latest_entrant, load_entrant
 from topawr.support import workspace
 from topawr.support.console import progress_bar
-from topawr.support.files import claimed, shown, writing
+from topawr.support.files import claimed, writing
 from topawr.support.result import Result
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class OfflineResult(Result):
             lines[-1] = f"  And {len(self.scores) - _MOST_LINES + 1} more, which --json lists."
         if not self.held_out:
             lines.append("Learning by heart also lowers it. To hold episodes out, train with dataset.validation=0.1.")
-        return "\n".join([*lines, f"Next: open {shlex.quote(shown(self.plot))}"] if self.plot else lines)
+        return "\n".join([*lines, f"Next: see the moves at {self.plot.absolute().as_uri()}"] if self.plot else lines)
 
 
 def doctor_offline(paths: Sequence[Path], dataset: str | None, device: str | None) -> OfflineResult:
@@ -92,7 +91,8 @@ def _examine(
     from topawr.policies.planner import Checkpoint
     from topawr.support.devices import choose_device
 
-    common_card(entrants)
+    units = next(filter(None, (entrant.card.units for entrant in entrants)), None)  # one checkpoint may know them
+    common_card([replace(x, card=replace(x.card, units=x.card.units or units)) for x in entrants])
     exam, examined = Exam.of(entrants, dataset), {}
     with progress_bar("Trying them on recorded frames", len(entrants)) as advance:
         for entrant in entrants:

@@ -135,6 +135,8 @@ def record(
     if (left := first + count - total) > 0:
         words = ["--episodes", str(left), "--out", shown(root), *(["--where", shown(log.folder)] if log else [])]
         words += [] if total or log else ["--task", card.task]
+        flags = {"--countdown": countdown, "--time-limit": time_limit, "--fps": fps, "--units": units}
+        words += [*(f"{flag}={value}" for flag, value in flags.items() if value), *(["--yes"] if yes else [])]
         next_command = Reach(str(robot), options).command("record", *words, is_led=True)
     counts = total - first, total, takes.redone, round(takes.seconds, 1)
     return RecordingResult(root, folder_id(root), card.task, chosen.simulated, *counts, stopped, next_command)

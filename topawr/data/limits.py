@@ -4,9 +4,11 @@ from pathlib import Path
 
 from topawr.support.errors import EpisodeError
 
+# At most: the pixels of a frame's side.
 MAX_SIDE = 8192
-MAX_FRAMES = 1_000_000
-MAX_SECONDS = 4 * 3600
+# An episode's frames, and its seconds.
+MAX_FRAMES, MAX_SECONDS = 1_000_000, 4 * 3600
+# The bytes of a video or a data file.
 MAX_FILE_BYTES = 50 * 10**9
 
 

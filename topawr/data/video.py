@@ -20,9 +20,8 @@ from topawr.support.errors import EpisodeError, first_line
 
 type Frames = NDArray[np.uint8]  # (count, height, width, 3), RGB
 
-# Recorders lose a few frames at an episode's end, and cameras stall; anything longer is a broken video.
-MAX_LOST_FRAMES = 5
-MAX_STALL_S = 1.0
+# So many frames may be lost at an episode's end, and a camera may stall for so many seconds. More is a broken video.
+MAX_LOST_FRAMES, MAX_STALL_S = 5, 1.0
 # A seek empties the decoder, so it pays only when it skips more video than this.
 _WORTH_A_SEEK_S = 0.12
 # Not playlists or the like, whose content names other files and addresses.

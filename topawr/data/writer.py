@@ -190,7 +190,8 @@ def tidy(folder: Path) -> None:
     for path in sorted(folder.glob("data/**"), reverse=True):  # an empty data/ would pass for a recording
         with suppress(OSError):
             path.rmdir()
-    if rows and _stored_info(folder)["total_episodes"] < len(rows):
+    totals = len(rows), sum(row["length"] for row in rows)
+    if rows and tuple(map(_stored_info(folder).get, ("total_episodes", "total_frames"))) != totals:
         write_totals(folder)
 
 
@@ -204,8 +205,6 @@ def delete_last_episode(folder: Path) -> None:
         with replacing(file) as scratch:
             pq.write_table(rows.slice(0, len(rows) - 1), scratch)
     tidy(folder)
-    if count > 1:
-        write_totals(folder)
 
 
 def change_last_frame(folder: Path, episode: int, values: Mapping[str, float]) -> None:

@@ -38,9 +38,11 @@ class Alerts:
         # By camera: whether each picture was the same as the one before.
         self._repeats: dict[str, deque[bool]] = {}
         self._last: Moment | None = None
+        self._ticks_held = np.zeros(len(card.joints), int)
         self._told: set[str] = set()
 
-    def see(self, moment: Moment) -> None:
+    def see(self, moment: Moment, wanted: Pose) -> None:
+        """`wanted` is the leader's pose, which the guards may have held back."""
         before, self._last = self._last, moment
         self._ticks.append(moment.tick)
         self._poses.append(pose := self._units.state.to_degrees(moment.observation[STATE]))
@@ -50,6 +52,7 @@ class Alerts:
                 if picture.ndim == 3:
                     self._check_camera(key, np.array_equal(picture[::4, ::4], before.observation[key][::4, ::4]))
         self._check_offset()
+        self._check_limits(wanted - self._units.action.to_degrees(moment.action))
 
     @property
     def _is_full(self) -> bool:
@@ -85,6 +88,13 @@ class Alerts:
         for joint in np.flatnonzero((least > _OFFSET) & went_both_ways & ~self._joints.is_gripper):
             name, offset = self._joints.names[joint], abs(np.median(errors[:, joint]))
             self._tell(name, f"The follower's {name} stays {offset:.0f} degrees from the leader's. {_CALIBRATE}")
+
+    def _check_limits(self, held_back: Pose) -> None:
+        self._ticks_held = (self._ticks_held + 1) * ((np.abs(held_back) > _OFFSET) & ~self._joints.is_gripper)
+        if self._ticks_held.max() > self._frozen_ticks:
+            name = self._joints.names[self._ticks_held.argmax()]
+            remedy = "If the table is lower than the arm's base, raise limits.table_margin in the rig profile."
+            self._tell("limits", f"The follower's {name} is held back by its range, or by the table. {remedy}")
 
     def _tell(self, subject: str, message: str) -> None:
         if subject not in self._told:

@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 _TARGETED_FILE = ".topawr/where.json"
 # What a recording holds before its first episode is saved.
 _BEGINNINGS = {"meta", "videos", ".topawr"}
-_ANOTHER = "Give another --out. `topawr train` can learn from both, with dataset.extra."
+_ANOTHER = "Give another --out, and --units as in this dataset. `topawr train` learns from both with dataset.extra."
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from topawr.data.demos import Observation
+from topawr.data.so_arm import Pose
 from topawr.demonstrating.alerts import Alerts, warn_of_unlike_poses
 from topawr.demonstrating.guides import Hint
 from topawr.demonstrating.simulated import sighting_of
@@ -83,22 +84,21 @@ class LedArm(PoweredArm):
         view = View(OUTPUTS / "record", pictures, hint.title or "demonstration")
         page = f" See {view.page.absolute().as_uri()}" if view else ""
         self.operator.cue("Set up.")
-        return self.operator.starts(f"{title} {hint.text}{page}", can_redo, lambda: view.show(self._tick()[0]))
+        return self.operator.starts(f"{title} {hint.text}{page}", can_redo, lambda: view.show(self._tick()))
 
     def take(self) -> Iterator[Moment]:
         if self.operator.present:
             note(f"Recording. Space or the pedal ends the take, and {_REDO} throws it away. Ctrl-C parks the arm.")
         self.operator.cue("Go.")
-        self._arm.forget_path()
         alerts, tick = Alerts(self._card, self._units, self.operator), 0
         self._ticker, self._ended_by = Ticker(self._card.fps), ""
         while tick < self._ticks and not self._ended_by:
             if self._scene and self.is_scripted and not self._scene.demonstrates():
                 return
-            seen, missed = self._tick()
+            seen, wanted = self._follow()
             yield (moment := Moment(tick, seen, self._units.action.from_degrees(self._arm.goal), False))
-            alerts.see(moment)
-            tick += 1 + missed
+            alerts.see(moment, wanted)
+            tick += 1 + self._ticker.wait()
             self._ended_by = self.operator.key()
         if not self._ended_by:
             self._ended_by = _TIME
@@ -114,15 +114,23 @@ class LedArm(PoweredArm):
         if self.operator.wants_undo():
             return True
         choices = dict.fromkeys(("\n", "q", *PEDAL), False) | {_REDO: True}
-        prompt = f"That was the last take.\n[Enter] finish  [{_REDO}] redo it"
+        prompt = f"That was the last take. Put the leader in its rest pose.\n[Enter] finish  [{_REDO}] redo it"
         return self._asks_at_the_end and self._ended_by != "q" and self.operator.choose(prompt, choices, self._tick)
 
-    def _tick(self) -> tuple[Observation, int]:
-        """What was seen before the arm got its next goal, and how many ticks were missed."""
+    def _tick(self) -> Observation:
+        """Between takes. The scene may be changing, so the way that the arm came is no safe way back."""
+        if self._ended_by != "q":
+            self._arm.forget_path()
+        seen, _ = self._follow()
+        self._ticker.wait()
+        return seen
+
+    def _follow(self) -> tuple[Observation, Pose]:
+        """What was seen before the arm got its next goal, and the goal that the leader asked for."""
         seen = self.observe()
         self._gap -= self._gap.clip(-self._slow_step, self._slow_step)
-        self._arm.command(self._in_hand.pose() + self._gap)
-        return seen, self._ticker.wait()
+        self._arm.command(wanted := self._in_hand.pose() + self._gap)
+        return seen, wanted
 
     def _set_up_scene(self, episode: int, hint: Hint) -> None:
         assert self._scene

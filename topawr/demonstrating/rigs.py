@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from topawr.data.demos import STATE
 from topawr.data.provenance import Provenance
-from topawr.data.so_arm import ONE_ARM, Joints
+from topawr.data.so_arm import LEROBOT_UNITS, ONE_ARM, Joints
 from topawr.demonstrating.takes import Teleoperation
 from topawr.hardware.faults import Stop
 from topawr.policies.card import Card
 from topawr.sim.remote import RemoteScene
 from topawr.sim.tasks import TASKS, get_task
-from topawr.support.errors import TopawrError
+from topawr.support.errors import TopawrError, unknown_choice
 from topawr.trials.robots.arm.robot import ArmRobot
 from topawr.trials.robots.robot import Robot
 from topawr.trials.robots.units import conversion, recorded_calibrations, require_so_arm
@@ -36,7 +36,11 @@ class Ready:
 
 def new_card(robot: Robot, name: str, task: str | None, fps: int | None) -> Card:
     """For a recording that follows no earlier one."""
-    joints, units = (robot.rig.joints, robot.rig.units) if isinstance(robot, ArmRobot) else (ONE_ARM, "degrees")
+    joints, units = ONE_ARM, "degrees"
+    if isinstance(robot, ArmRobot):
+        joints, units = robot.rig.joints, robot.options.units or robot.rig.units
+    if units not in LEROBOT_UNITS:
+        raise unknown_choice("units of a new recording", units, LEROBOT_UNITS)
     card = Card(
         task=task or _default_task(robot),
         rubric=[],
@@ -74,10 +78,8 @@ def ready_simulator(card: Card, seed: int) -> Ready:
 def ready_arm(robot: ArmRobot, card: Card, time_limit: float, seed: int) -> Ready:
     """New episodes count from the same zero as the earlier ones, even if the arm has been calibrated since."""
     preflight, checkup, options = robot.preflight, robot.preflight.checkup, robot.options
-    if not options.teleop_port:
-        raise TopawrError("Recording needs the leader arm.", "Give --teleop-port. `lerobot-find-port` shows it.")
     card = _with_units(robot, card, robot.rig.joints)
-    preflight.check_arms(robot.operator.confirms)
+    check_both_arms(robot)
     _open_cameras(robot, card)
     checkup.require_fine()
     if not robot.operator.present and not (options.yes and (preflight.has_scripted_leader or options.countdown)):
@@ -87,6 +89,8 @@ def ready_arm(robot: ArmRobot, card: Card, time_limit: float, seed: int) -> Read
     from topawr.demonstrating.led_arm import LedArm  # LeRobot takes seconds to import
     from topawr.hardware.cameras import picture
 
+    if not (card.root or options.recorded_with):  # it follows no earlier recording
+        card = replace(card, calibrations=[calibration.joints for calibration in checkup.calibrations])
     units = conversion(card, robot.rig, checkup.calibrations, options.recorded_with)
     recorded = recorded_calibrations(card, robot.rig, options.recorded_with) or checkup.calibrations
     sizes = {key: picture(key, camera).shape[:2] for key, camera in checkup.cameras.items()}
@@ -94,6 +98,12 @@ def ready_arm(robot: ArmRobot, card: Card, time_limit: float, seed: int) -> Read
     assert card.units
     provenance = Provenance(card.units, [calibration.joints for calibration in recorded])
     return Ready(LedArm(preflight, card, units, time_limit, seed), card, sizes, provenance, moves)
+
+
+def check_both_arms(robot: ArmRobot) -> None:
+    if not robot.options.teleop_port:
+        raise TopawrError("Recording needs the leader arm.", "Give --teleop-port. `lerobot-find-port` shows it.")
+    robot.preflight.check_arms(robot.operator.confirms)
 
 
 def _with_units(robot: ArmRobot, card: Card, joints: Joints) -> Card:

@@ -3,7 +3,7 @@
 Most of an episode forgives a small error. There it does not (arXiv 2606.29898).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from topawr.assess.assessment import assess
 from topawr.data.arm import is_gripper
 from topawr.data.demos import ACTION, STATE, Demo, Observation, feature_names
 from topawr.motion.grasps import turns
+from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant
 from topawr.support.arrays import frames_of
 from topawr.support.errors import TopawrError
@@ -75,7 +76,9 @@ class Exam:
         if not usable:
             cause = f"No episode of {source.dataset.repo_id} is good enough to compare a policy with."
             raise TopawrError(cause, "Give other demonstrations with --dataset.")
-        unseen = [demo for demo in usable if not any(_has_learned(entrant, demo) for entrant in entrants)]
+        unseen = usable
+        for entrant in entrants:
+            unseen = _unseen(entrant.card, source, unseen)
         is_held_out = len(unseen) >= min(_LEAST_HELD_OUT, len(usable))
         demos = _spread(unseen if is_held_out else usable, _MOST_EPISODES)
         parts = [demo.only(frames_of(piece)) for demo in demos for piece in pieces[demo.episode.index]]
@@ -151,13 +154,23 @@ def _source(entrants: Sequence[Entrant], dataset: str | None) -> DataSource:
         raise TopawrError(error.cause, "Give the policy's demonstrations, or others, with --dataset.") from error
 
 
-def _has_learned(entrant: Entrant, demo: Demo) -> bool:
-    """A dataset that has moved is known by its name."""
-    card, root = entrant.card, demo.episode.root.resolve()
-    for folder, learned in ({card.root: card.episodes} | card.extra_episodes).items():
-        if Path(folder) == root or (Path(folder).name == root.name and not Path(folder).is_dir()):
-            return learned is None or demo.episode.index in learned
-    return False
+def _unseen(card: Card, source: DataSource, demos: list[Demo]) -> list[Demo]:
+    """Those that were held out, or recorded later. What the user left out may be bad, and so does not count."""
+    root = source.dataset.root.resolve()
+    if str(root) in card.extra_episodes:
+        return []
+    # A copy is known by the one frame that the card has kept.
+    is_its_own = root == Path(card.root) or any(_has_frame(demo, card.first_frame) for demo in source.demos)
+    later = card.total_episodes or np.inf
+    return [x for x in demos if not is_its_own or x.episode.index in card.held_out or x.episode.index >= later]
+
+
+def _has_frame(demo: Demo, frame: Mapping[str, Sequence[float]]) -> bool:
+    if any(len(values) != demo.columns[key].shape[1] for key, values in frame.items()):
+        return False
+    return bool(
+        np.all([(demo.columns[key] == np.array(x, np.float32)).all(axis=1) for key, x in frame.items()], axis=0).any()
+    )
 
 
 def _spread[T](items: Sequence[T], most: int) -> list[T]:

@@ -41,11 +41,11 @@ def examine(planner: Planner, exam: Exam, cameras: Collection[str]) -> Examined:
 def ranked(exam: Exam, examined: Mapping[str, Examined]) -> dict[str, Examined]:
     """The best first. All are judged as far ahead as the shortest chunk goes, and one that never starts is last."""
     ticks = min(policy.critical.shape[1] for policy in examined.values())
-    judged = {name: replace(x, error=_miss(x.critical[:, :ticks], exam)) for name, x in examined.items()}
+    judged = {name: replace(x, error=miss(x.critical[:, :ticks], exam)) for name, x in examined.items()}
     return dict(sorted(judged.items(), key=lambda item: (item[1].stays_at_start, item[1].error)))
 
 
-def _miss(chunks: NDArray, exam: Exam) -> float:
+def miss(chunks: NDArray, exam: Exam) -> float:
     """How near a chunk usually comes to the pose in which the demonstration then grasps or lets go.
 
     It does not matter when: people's pace differs. It is the median, since demonstrations have mistakes of their own.

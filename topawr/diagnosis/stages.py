@@ -52,7 +52,8 @@ class Stages:
         if not self._has_moved(trial[STATE]):
             return NEVER_MOVED
         stages = [self._of_hand(hand, trial) for hand in self._hands]
-        return min(stages, key=STAGES.index, default=UNFINISHED)
+        # Of two hands, one may rightly be waiting or holding on while the other fails.
+        return next((stage for stage in (MISSED, DROPPED, HELD_ON, MISPLACED, NO_GRASP) if stage in stages), UNFINISHED)
 
     def _has_moved(self, states: NDArray) -> bool:
         demonstrated = [np.ptp(demo[STATE], axis=0).max() for demo in self._demos]

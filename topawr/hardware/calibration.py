@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ _FOLLOWER_FOLDERS = ("so_follower", "so100_follower", "so101_follower")
 _IN_THE_SERVO = ("homing_offset", "range_min", "range_max")
 # Degrees. A joint rests against its stop, which may lie a little outside the range that was swept.
 _RANGE_SLACK = 4
-# Degrees. Two sweeps of one joint put its middle this near. Two real followers differed by 70 and more.
+# Degrees. Two sweeps of one joint put its middle this near. On another arm, several joints differ by more.
 _SAME_ARM = 20
 _STEPS = 4096
 _CALIBRATE = "Run `lerobot-calibrate --robot.type=so101_follower --robot.port=PORT --robot.id=NAME`."
@@ -73,9 +73,23 @@ def moved_zero(then: Calibration, now: Calibration) -> Pose | None:
     old, new = then.scale(), now.scale()
     homing = np.array([then.joints[joint]["homing_offset"] - now.joints[joint]["homing_offset"] for joint in JOINTS])
     middles = _within_a_turn(homing + (old.low + old.high - new.low - new.high) / 2)
-    if np.abs(np.delete(middles, ROLL)).max() > _SAME_ARM * STEPS_PER_DEGREE:  # the wrist's roll has no stops
+    has_moved = np.abs(np.delete(middles, ROLL)) > _SAME_ARM * STEPS_PER_DEGREE  # the wrist's roll has no stops
+    if has_moved.sum() > 1:  # one sweep may have been cut short
         return None
     return _within_a_turn(homing + old.zero - new.zero) / new.steps_per_unit
+
+
+def in_degrees(then: Sequence[Calibration], now: Sequence[Calibration], units: Units) -> tuple[Pose, Pose]:
+    """How values that were recorded `then` become the degrees of `now`: a factor, and what is added after it.
+
+    On another arm, the middles of the joints' ranges are taken to agree.
+    """
+    factors, zeros = [], []
+    for old, new in zip(then, now, strict=True):
+        factor, zero = old.scale(units).steps_per_unit / new.scale().steps_per_unit, moved_zero(old, new)
+        factors.append(np.ones_like(factor) if zero is None and units == "degrees" else factor)
+        zeros.append(np.zeros_like(factor) if zero is None else zero)
+    return np.concatenate(factors), np.concatenate(zeros)
 
 
 def _within_a_turn(steps: Pose) -> Pose:

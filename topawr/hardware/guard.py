@@ -33,15 +33,17 @@ FLEETING = OVERHEAT | VOLTAGE
 
 @dataclass
 class Limits:
-    # A joint may go this many times as fast as it did in the demonstrations...
+    # A joint may go this many times as fast as it did in the demonstrations.
     speed_factor: float = 1.25
-    # ...but always this fast, and never faster than that, in degrees a second.
+    # Degrees a second. It may always go this fast.
     min_speed: float = 30.0
+    # Degrees a second. It never goes faster.
     max_speed: float = 240.0
-    # For homing and parking.
+    # Degrees a second, for homing and parking.
     slow_speed: float = 40.0
-    # A body joint that stays this many degrees from its goal for this long has met something.
+    # A body joint that stays this many degrees from its goal has met something.
     tracking_error: float = 20.0
+    # It must stay there for this long.
     tracking_seconds: float = 0.75
     # Celsius. The servos cut their own torque at 70, which would drop the arm.
     max_temperature: float = 62.0

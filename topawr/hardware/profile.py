@@ -26,11 +26,17 @@ class Side:
 
 @dataclass
 class Rig:
+    # so100, so101, or bi_so_follower for two arms.
     type: str = "so100"
+    # Default: found by itself, if one follower is plugged in.
     port: str | None = None
+    # The --robot.id that you gave lerobot-calibrate. Default: the calibration that matches the servos.
     id: str | None = None
+    # Or that file's path, counted from the profile.
     calibration: str | None = None
+    # The units in which this arm records: degrees, or range for -100 to 100.
     units: str = "degrees"
+    # By name: LeRobot's camera settings. The size and the rate default to the policy's.
     cameras: dict[str, Any] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     # In degrees. A real arm's is recorded by `topawr doctor` instead.

@@ -17,6 +17,7 @@ _TURN = 0.3
 # In joints' ranges: how far apart two tries may be. The second is for an arm that went away and came back, which it did
 # if it ends within this share of its furthest distance.
 _SAME_PLACE, _NEARBY, _BACK = 0.15, 0.35, 0.45
+# A second try comes within so many seconds.
 _WITHIN_S = 7.0
 # If this share of a task's episodes do it, it is part of the task.
 MOST = 0.7

@@ -9,6 +9,7 @@ from topawr.support.arrays import Spans
 
 # In joints' ranges: the commands come back within the first, after they got further than the second.
 _BACK, _AWAY = 0.015, 0.04
+# A detour lasts from so many seconds to so many.
 _SHORTEST_S, _LONGEST_S = 1.0, 4.0
 # To pick or place, an arm also comes back. So no detour is this near a gripper that moves. Some recorders write the
 # gripper's command late.

@@ -91,6 +91,8 @@ class Card:
     # The episodes of `root` that it learned from, and those of other demonstrations by their folders. None: unknown.
     episodes: list[Count] | None = None
     extra_episodes: dict[str, list[Count]] = field(default_factory=dict)
+    # The episodes of `root` that were kept for validation.
+    held_out: list[Count] = field(default_factory=list)
     # Each arm's calibration when its demonstrations were recorded, if `topawr record` noted it.
     calibrations: list[Calibrated] = field(default_factory=list)
 
@@ -212,6 +214,7 @@ def describe(
     if (order := card.joint_places()[0]) is None:
         return card
     evident = "degrees" if dataset.simulated else evident_units(np.concatenate(shown.series[STATE])[:, order])
+    evident = noted.units if noted else evident
     if units and evident and units != evident:
         raise TopawrError(
             f"{dataset.repo_id} cannot be in {'-100..100' if units == 'range' else units}: it is simulated, or has "

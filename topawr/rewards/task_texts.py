@@ -12,8 +12,9 @@ from topawr.support.errors import TopawrError
 from topawr.support.texts import Columns, read_table, read_typed
 from topawr.support.yaml_text import MAX_BYTES, as_texts, is_yaml, read_yaml
 
-# A question's memory grows with the square of its length, and all of a task's questions are asked together.
+# The most characters of a task, wording or subtask. A question's memory grows with the square of its length.
 MAX_CHARACTERS = 2000
+# At most: one task's wordings or subtasks, and their characters in all.
 MAX_TEXTS, MAX_CHARACTERS_IN_ALL = 100, 20_000
 _SHOWN_TASKS = 5
 

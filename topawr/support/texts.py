@@ -15,6 +15,7 @@ from bs4 import UnicodeDammit
 from topawr.support.console import warn
 from topawr.support.errors import TopawrError
 
+# The most bytes of a table or another text file.
 MAX_TEXT_BYTES = 500 * 10**6
 _TITLE_ROWS = 20
 _SEPARATORS = ",;\t|"

@@ -13,6 +13,7 @@ from topawr.support.console import warn
 from topawr.support.errors import TopawrError
 from topawr.support.texts import read_typed
 
+# At most, in a YAML file or a list of wordings: its bytes, its values, and its levels of nesting.
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 2 * 10**6, 100_000, 100
 _NULLS = ("", "~", "null", "Null", "NULL")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, ".inf": inf, ".nan": nan}

@@ -1,6 +1,6 @@
 """Gathers a recipe's episodes, and what is known of them. All that can be wrong with them is found here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,11 +12,10 @@ from topawr.assess.trust import trust_of
 from topawr.data import choose
 from topawr.data.choose import Skipped, as_ranges
 from topawr.data.dataset import Dataset, open_dataset
-from topawr.data.demos import ACTION, Demo, feature_names, load_demos
+from topawr.data.demos import ACTION, Demo, load_demos
 from topawr.data.episode import Episode
 from topawr.data.outcomes import Given
 from topawr.data.profile import DatasetProfile, dataset_profile
-from topawr.data.provenance import read_provenance
 from topawr.labels import foreign
 from topawr.labels.file import find_labels, label_files, read_labels
 from topawr.labels.findings import findings_path
@@ -28,6 +27,7 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.training.cameras import matched_cameras, recast
 from topawr.training.inputs import choose_inputs, require_no_depth
+from topawr.training.joining import cannot_join, joined
 from topawr.training.recipe import DatasetOptions
 
 
@@ -79,23 +79,24 @@ def gather(options: DatasetOptions, labelled: bool, resumed: bool = False) -> tu
             raise TopawrError("dataset.exclude_episodes leaves no episode.", "Exclude fewer.")
     sources = [_source(main, chosen, inputs, options.labels, labelled, resumed, profile.outcomes)]
     for name in options.extra:
-        sources.append(_extra_source(sources[0], name, inputs, options.cameras, labelled, resumed))
+        sources.append(_extra_source(sources[0], name, inputs, options, labelled, resumed))
     return (sources if options.marks else _unmarked(sources)), inputs
 
 
 def _extra_source(
-    main: DataSource, name: str, inputs: list[str], cameras: Mapping[str, str], labelled: bool, resumed: bool
+    main: DataSource, name: str, inputs: list[str], options: DatasetOptions, labelled: bool, resumed: bool
 ) -> DataSource:
     profile = dataset_profile(name)
     extra, example = open_dataset(profile.repo_id, profile.root), main.demos[0]
     numbers = [key for key in inputs if key not in example.footage]
     if absent := [key for key in (*numbers, ACTION) if key not in extra.features]:
-        raise _cannot_join(main.dataset, extra, f"its {absent[0]} is absent")
+        raise cannot_join(main.dataset, extra, f"its {absent[0]} is absent")
     chosen = choose.choose_episodes(extra, profile.episodes)
-    pairs = matched_cameras(example, extra, chosen, cameras)
+    pairs = matched_cameras(example, extra, chosen, options.cameras)
     its_inputs = [pairs.get(key, key) for key in inputs if key in (*numbers, *pairs)]
     source = _source(extra, chosen, its_inputs, _same_scores(main, extra), labelled, resumed, profile.outcomes)
-    _require_alike(main, source)
+    demos = joined(main.dataset, example, source.dataset, source.demos, (options.units, profile.units))
+    source = replace(source, demos=demos)
     demos = recast(example, source.demos, pairs, extra.repo_id)
     return replace(source, demos=demos, other_cameras=its_inputs) if demos else source
 
@@ -230,24 +231,3 @@ def _labelled(dataset: Dataset, episodes: list[Episode], path: Path, column: str
             "Run `topawr relabel` on the dataset again. Only those episodes are measured.",
         )
     return Labelled(path, labels, matched.measurements)
-
-
-def _require_alike(main: DataSource, extra: DataSource) -> None:
-    def form(source: DataSource) -> dict[str, object]:
-        dataset, demo = source.dataset, source.demos[0]
-        joints = {key: feature_names(dataset, key) or f"{x.shape[1]} values" for key, x in demo.columns.items()}
-        return {"fps": dataset.fps, **joints}
-
-    theirs, noted = form(extra), [read_provenance(source.dataset.root) for source in (main, extra)]
-    if noted[0] and noted[1] and noted[0].units != noted[1].units:
-        raise _cannot_join(main.dataset, extra.dataset, f"its joints are in {noted[1].units}, not {noted[0].units}")
-    for key, ours in form(main).items():
-        if theirs.get(key) != ours:
-            raise _cannot_join(main.dataset, extra.dataset, f"its {key} is {theirs.get(key)}, not {ours}")
-
-
-def _cannot_join(main: Dataset, extra: Dataset, why: str) -> TopawrError:
-    return TopawrError(
-        f"{extra.repo_id} cannot join {main.repo_id}: {why}.",
-        "Datasets that train together need the same rate, joints and units.",
-    )

@@ -1,4 +1,8 @@
-"""Relative actions: the policy predicts how far each joint moves from where it is, by LeRobot's own processor steps."""
+"""Relative actions: the policy predicts how far each joint moves from where it is, by LeRobot's own processor steps.
+
+These stay absolute: a gripper, an action that is no goal near the same number of the state, and a joint that jumps
+across its range. So do all, with ACT's temporal ensemble or without the state as an input.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

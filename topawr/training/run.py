@@ -157,7 +157,9 @@ def _card(sources: list[DataSource], lesson: Lesson, recipe: Recipe) -> Card:
         learned[episode.root].append(episode.index)
     roots = [source.dataset.root for source in extra if not are_our_rollouts(source.dataset)]
     others = {str(root.resolve()): learned[root] for root in roots}
-    return replace(card, labels=main.labels_path, episodes=learned[main.dataset.root], extra_episodes=others)
+    held_out = [main.demos[place].episode.index for place in lesson.held_out if place < len(main.demos)]
+    card = replace(card, episodes=learned[main.dataset.root], extra_episodes=others, held_out=held_out)
+    return replace(card, labels=main.labels_path)
 
 
 def _policy(

@@ -17,7 +17,7 @@ from topawr.vlm.form import FormFiller, Vocabulary
 from topawr.vlm.fusion import fuse_patch_embedding
 from topawr.vlm.model import Advance, Form, Query, Reel, Snippet, Turn, Vlm, ignore, plain
 
-# The work grows with the square of this.
+# The most frames of an episode that such a model, or a server, is shown. The work grows with their square.
 _MAX_FRAMES = 64
 _RETRY_TEMPERATURE = 0.7
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from topawr.support.arrays import Array, Mask
 
-# Of what training draws. Corrections fill half of each batch in IWR (arXiv 2012.06733).
+# Shares of a batch: demonstrations at least, corrections at most, and beside corrections the policy's own at most.
 _DEMONSTRATIONS_AT_LEAST, _CORRECTIONS, _POLICY_AT_MOST = 0.5, 0.35, 0.25
 # A correction's frame counts as at most this many of a demonstration's, so that a single one is not learned by heart.
 _MOST_BOOST = 6.0

@@ -6,9 +6,10 @@ from topawr.labelling.job import Job
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
 
-# The signal check needs four.
+# The share that is held out, the fewest and the most. The signal check needs four.
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.3, 4, 12
 _MOST_FAILURES_HELD_OUT = 4
+# The fewest and the most episodes that it learns from.
 _FEWEST_LEARNED, _MOST_LEARNED = 2, 60
 
 

@@ -14,6 +14,7 @@ from topawr.research.tune.split import SplitEngine, States
 from topawr.support.files import replacing
 from topawr.vlm.adapter import CONFIG, WEIGHTS
 
+# The adapter's rank.
 _RANK = 16
 # How many directions of its input each tunable matrix's adapter may read. With more, the queries learn the sentences.
 _DIRECTIONS = (64, 256, 256)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from topawr.data import so_arm as joints
 from topawr.data.demos import ACTION, STATE
 from topawr.data.so_arm import ONE_ARM, TWO_ARMS, Joints, Pose, Scale
-from topawr.hardware.calibration import Calibration, moved_zero, read_calibration
+from topawr.hardware.calibration import Calibration, in_degrees, read_calibration
 from topawr.hardware.profile import Rig
 from topawr.hardware.table import hand_height
 from topawr.policies.card import CARD_FILE, Card
@@ -60,6 +60,10 @@ class Conversion:
             turns = np.round(((low + high) / 2 - goal[wrist]) / 360)
             goal[wrist] = np.clip(goal[wrist] + 360 * turns, low, high)
         return goal
+
+    def is_like(self, other: "Conversion") -> bool:
+        ends = [np.full(len(self.action.places), value) for value in (-100, 100)]
+        return all(np.allclose(self.action.to_degrees(x), other.action.to_degrees(x), atol=1) for x in ends)
 
     def speeds(self, card: Card) -> Pose:
         """The demonstrations' top speeds, in degrees a second."""
@@ -137,27 +141,18 @@ def conversion(
             "Give the calibration of the arm that recorded it with --recorded-with FILE. "
             f"If that is this arm, unchanged: --recorded-with {','.join(str(arm.path) for arm in calibrations)}",
         )
-    arms = [_arm_conversion(*pair, card.units) for pair in zip(earlier or calibrations, calibrations, strict=True)]
-    degrees_per_unit, zero = np.hstack(arms)
+    degrees_per_unit, zero = in_degrees(earlier or calibrations, calibrations, card.units)
     start = Conversion.of(card, degrees_per_unit, zero).state.to_degrees(card.start_pose)
     is_roll = np.arange(len(zero)) % len(joints.JOINTS) == joints.ROLL
     return Conversion.of(card, degrees_per_unit, zero - 360 * np.round(start / 360) * (is_roll & (zero != 0)))
 
 
 def recorded_calibrations(card: Card, rig: Rig, recorded_with: str | Path | None) -> list[Calibration]:
-    """Empty if they are not known."""
-    if recorded_with:
+    """Empty if they are not known. What was noted at the recording comes first."""
+    if recorded_with and not card.calibrations:
         files = rig.for_each_arm(recorded_with, "--recorded-with")
         return [read_calibration(Path(file).expanduser()) for file in files]
     return [Calibration(Path(CARD_FILE), noted) for noted in card.calibrations]
-
-
-def _arm_conversion(then: Calibration, now: Calibration, units: joints.Units) -> NDArray:
-    """One arm's degrees per unit, and its zero. On another arm, the middles of the ranges are taken to agree."""
-    per_unit, moved = then.scale(units).steps_per_unit / now.scale().steps_per_unit, moved_zero(then, now)
-    if moved is None:
-        return np.array([np.ones_like(per_unit) if units == "degrees" else per_unit, np.zeros_like(per_unit)])
-    return np.array([per_unit, moved])
 
 
 def _lowest(mapping: JointMap, vectors: Sequence[Sequence[float]]) -> Pose:

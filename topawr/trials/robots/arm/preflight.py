@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topawr.hardware.calibration import Calibration
+from topawr.hardware.calibration import Calibration, moved_zero
 from topawr.hardware.checkup import Check, Checkup
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX, check_leaders
 from topawr.policies.card import Card
 from topawr.policies.entrants import Entrant, wanted_cameras
+from topawr.support.errors import TopawrError
 from topawr.trials.operator.operator import Operator
 from topawr.trials.robots.robot import RobotOptions
-from topawr.trials.robots.units import Conversion, conversion, scale_of, wrist_warning
+from topawr.trials.robots.units import Conversion, conversion, recorded_calibrations, scale_of, wrist_warning
 
 if TYPE_CHECKING:
     from topawr.policies.pilot import Pilot
@@ -84,6 +85,9 @@ class Preflight:
             return f"{entrant.name} loads; the rest can be checked once the calibration is found"
         units = conversion(card, checkup.rig, checkup.calibrations, self.options.recorded_with)
         self.units = self.units or units  # the first policy's start pose is that of all
+        if not units.is_like(self.units):
+            cause = f"{entrant.name} was recorded with another calibration than the first policy."
+            raise TopawrError(cause, "Evaluate them one at a time.")
         margin = checkup.rig.limits.rehearsal_margin
         if doubt := rehearse(entrant, policy, units, scale_of(checkup.calibrations), margin):
             checkup.caution("policy", doubt, "It may need more training. Keep a hand near the power switch.")
@@ -108,6 +112,12 @@ class Preflight:
             joint = card.joints.names[int(moved.argmax())]
             message = f"This arm has a new calibration, which moved {joint} by {moved.max():.0f}. That is made up for."
             self.checkup.findings.append(Check("calibration", True, message))
+        earlier = recorded_calibrations(card, self.checkup.rig, self.options.recorded_with)
+        if any(moved_zero(*pair) is None for pair in zip(earlier, self.checkup.calibrations, strict=False)):
+            caution(
+                f"{card.repo_id} was recorded on another arm, or its servos have been mounted anew.",
+                "The middle of each joint's range is taken to be the same pose. Expect it to be a little off.",
+            )
         if wrist := wrist_warning(card):
             caution(*wrist)
         if not card.lowest_poses and not card.simulated:
