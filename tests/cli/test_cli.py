@@ -1,14 +1,17 @@
 import inspect
 import json
+import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import typer
 from hatchling.builders.wheel import WheelBuilder
 
 import topawr
+from topawr.cli import app
 from topawr.training.recipe import load_recipe
 
 ROOT = Path(__file__).parents[2]
@@ -17,6 +20,28 @@ ROOT = Path(__file__).parents[2]
 def test_help_imports_nothing_heavy():
     code = "import sys, topawr.cli; print(*{'torch', 'lerobot', 'numpy', 'transformers'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_help_lists_every_command_under_a_heading(cli):
+    text = cli("--help").stdout
+    blocks = re.findall(r"^(\w.*):\n((?:  .*\n)+)", text, re.MULTILINE)
+    listed = {heading: re.findall(r"^  (\w+)", rows, re.MULTILINE) for heading, rows in blocks if heading != "Options"}
+    assert list(listed.items()) == [
+        ("The main path", ["relabel", "train", "eval", "record", "improve", "run", "doctor"]),
+        ("Cleaning a recording", ["review", "mark", "export", "report"]),
+        ("Trying it without an arm", ["demo", "sim"]),
+        ("Research", ["score", "audit", "tune"]),
+    ]
+    assert {name for names in listed.values() for name in names} == typer.main.get_command(app).commands.keys()
+    assert text.isascii()
+    assert "...\n" not in text.partition("Options:")[2]
+
+
+@pytest.mark.parametrize("command", ["relabel", "eval", "record", "improve", "run", "doctor", "mark", "export"])
+def test_the_flags_of_a_commands_first_example_come_first_in_its_help(command, cli):
+    example = re.search(r"Examples?:\s+(.*)", typer.main.get_command(app).commands[command].help)[1]
+    flags = re.findall(r"^  (--[\w-]+)", cli(command, "--help").stdout, re.MULTILINE)
+    assert set(re.findall(r"--[\w-]+", example)) <= set(flags[:6])
 
 
 def test_every_command_is_a_function():

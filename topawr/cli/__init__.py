@@ -2,9 +2,10 @@
 
 import io
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from topawr.cli import (
     audit,
@@ -25,8 +26,30 @@ from topawr.cli import (
     tune,
 )
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
-# In the order of --help: the main path first, and research last.
+_HEADINGS = {
+    "The main path": ("relabel", "train", "eval", "record", "improve", "run", "doctor"),
+    "Cleaning a recording": ("review", "mark", "export", "report"),
+    "Trying it without an arm": ("demo", "sim"),
+    "Research": ("score", "audit", "tune"),
+}
+
+
+class _UnderHeadings(TyperGroup):
+    """Typer itself groups commands only in Rich's boxes."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(limit=100)) for name in names])
+
+
+app = typer.Typer(
+    cls=_UnderHeadings,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    rich_markup_mode=None,
+)
 app.command("relabel")(relabel.command)
 app.command("train", context_settings={"ignore_unknown_options": True})(train.command)
 app.command("eval")(evaluate.command)
@@ -62,7 +85,7 @@ def _options(
     \b
     Example:
       topawr relabel --repo-id user/dataset
-      topawr train recipe=awr_pick_cube
+      topawr train recipe=awr_fast
       topawr eval --robot so100 --trials 10
     """
 

@@ -11,22 +11,23 @@ def command(
     repo_id: Annotated[
         list[str] | None, Option(help="A Hub id, a folder or a profile ('oxe_*' matches several); repeat for more.")
     ] = None,
-    root: shared.Root = None,
     reward: Annotated[
         str,
         Option(
             help="One or more, with commas: relabel's rewards, or the scripted true_progress, clock, change, noise."
         ),
     ] = "topreward",
-    model: shared.Model = None,
-    camera: shared.Camera = None,
-    task: shared.Task = None,
+    outcomes: shared.Outcomes = None,
     episodes: Annotated[str | None, Option(help="Such as 0-9,12. Default: up to 50, or all of a benchmark.")] = None,
+    task: shared.Task = None,
+    camera: shared.Camera = None,
+    model: shared.Model = None,
+    root: shared.Root = None,
+    out: Annotated[Path | None, Option(help="Default: a folder in outputs/audit.")] = None,
     wordings: Annotated[
         str | None, Option(help="A file of other wordings, generate, or none. Default: generate, for topreward.")
     ] = None,
     subtasks: shared.Subtasks = None,
-    outcomes: shared.Outcomes = None,
     paper: Annotated[bool, Option("--paper", help="The paper's VOC; with no --repo-id, on its datasets.")] = False,
     benchmark: Annotated[
         str | None,
@@ -35,7 +36,6 @@ def command(
             "roborewardbench or robormbench."
         ),
     ] = None,
-    out: Annotated[Path | None, Option(help="Default: a folder in outputs/audit.")] = None,
     progress: shared.Progress = "margin",
     fps: shared.SampleFps = 2.0,
     frame_size: shared.FrameSize = None,

@@ -10,17 +10,17 @@ from topawr.cli.evaluate import TeleopPort
 
 def command(
     robot: Annotated[str, Option(help="so100, so101, bi_so_follower (two arms), or a rig profile.")] = "so100",
-    port: shared.Port = None,
     policy: Annotated[list[Path] | None, Option(help="Also make every check of this policy that eval makes.")] = None,
+    port: shared.Port = None,
+    cameras: shared.Cameras = None,
+    teleop_port: TeleopPort = None,
     offline: Annotated[
         bool, Option("--offline", help="With no robot: rank the policies, or a run's checkpoints, on recorded frames.")
     ] = False,
-    teleop_port: TeleopPort = None,
-    cameras: shared.Cameras = None,
+    new_rest_pose: Annotated[bool, Option("--new-rest-pose", help="Record the rest pose again.")] = False,
     units: shared.Units = None,
     recorded_with: shared.RecordedWith = None,
     yes: shared.Yes = False,
-    new_rest_pose: Annotated[bool, Option("--new-rest-pose", help="Record the rest pose again.")] = False,
     dataset: Annotated[
         str | None,
         Option(help="The policy's demonstrations, as for eval. With --offline: any episodes of its task."),

@@ -9,18 +9,20 @@ from topawr.cli import shared
 
 def command(
     repo_id: Annotated[str | None, Option(help="A Hub id, a folder or a profile. Default: the latest.")] = None,
-    root: shared.Root = None,
     out: Annotated[Path | None, Option(help="The new folder. Default: a new one in outputs/datasets.")] = None,
-    labels: Annotated[str | None, Option(help="A label file's name or path. Default: the latest, if any.")] = None,
-    episodes: Annotated[str | None, Option(help="Take only these, such as 0-9,12. Default: all.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be removed, and write nothing.")] = False,
     keep: Annotated[
         str, Option(help="What to leave in: reasons such as failed,undone,idle. With all, only your marks count.")
     ] = "",
-    dry_run: Annotated[bool, Option("--dry-run", help="Show what would be removed, and write nothing.")] = False,
+    episodes: Annotated[str | None, Option(help="Take only these, such as 0-9,12. Default: all.")] = None,
     push: Annotated[str | None, Option(help="Also upload it to this new id on the Hub, as a private dataset.")] = None,
+    root: shared.Root = None,
+    labels: Annotated[str | None, Option(help="A label file's name or path. Default: the latest, if any.")] = None,
     json: shared.Json = False,
 ) -> None:
-    """Write a new dataset without the bad episodes, the mistakes and the idling.
+    """Write a copy of a dataset without its bad parts.
+
+    Those are the bad episodes, the mistakes and the idling.
 
     \b
     Examples:

@@ -11,19 +11,20 @@ from topawr.cli.evaluate import Countdown, Cues
 def command(
     robot: Annotated[str, Option(help="so100, so101, a rig profile, sim, or a LeRobot environment: env:pusht.")],
     settings: Annotated[list[str] | None, Argument(help="Any key=value of the recipe, such as steps=5000.")] = None,
+    teleop_port: Annotated[str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT).")] = None,
     rounds: Annotated[int, Option(help="How many times to train. Raise it later to go on.")] = 3,
     trials: Annotated[int | None, Option(help="In each round. Default: 20.")] = None,
     policy: Annotated[Path | None, Option(help="A run, a checkpoint or a Hub id. Default: the latest.")] = None,
-    teleop_port: Annotated[str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT).")] = None,
+    port: shared.Port = None,
+    cameras: shared.Cameras = None,
+    out: Annotated[Path | None, Option(help="For all policies, trials and rollouts.")] = None,
     remedy: Annotated[
         str | None, Option(help="demonstrations at the failed starts (the default), take-overs, or both.")
     ] = None,
     anew: Annotated[
         bool | None, Option("--anew/--train-on", help="Default: anew, if this machine can do that in 30 minutes.")
     ] = None,
-    out: Annotated[Path | None, Option(help="For all policies, trials and rollouts.")] = None,
     only: Annotated[str | None, Option(help="collect or train: the half that this machine does.")] = None,
-    port: shared.Port = None,
     scripted_operator: Annotated[
         bool, Option("--scripted-operator", help="With --robot sim: a script leads the arm, as you would.")
     ] = False,
@@ -38,7 +39,6 @@ def command(
         float | None, Option(help="In an environment: a trial that reaches this reward is a success.")
     ] = None,
     seed: Annotated[int | None, Option(help="Of the simulated starting positions. Default: 0.")] = None,
-    cameras: shared.Cameras = None,
     units: shared.Units = None,
     recorded_with: shared.RecordedWith = None,
     dataset: Annotated[str | None, Option(help="The demonstrations of a policy that topawr did not train.")] = None,
@@ -46,7 +46,9 @@ def command(
     device: shared.Device = None,
     json: shared.Json = False,
 ) -> None:
-    """Improve a policy in rounds: run it, demonstrate where it fails, train again, and keep the best.
+    """Improve a policy in rounds.
+
+    Each round runs it, records demonstrations where it fails, and trains again. The best policy is kept.
 
     \b
     Examples:

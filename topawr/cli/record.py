@@ -9,16 +9,16 @@ from topawr.cli import evaluate, shared
 
 def command(
     robot: Annotated[str, Option(help="so100, so101, bi_so_follower (two arms), a rig profile, or sim.")],
+    teleop_port: Annotated[str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT).")] = None,
+    task: Annotated[str | None, Option(help="What the arm does. Default: as in the earlier episodes.")] = None,
+    cameras: Annotated[
+        list[str] | None, Option("--camera", help="NAME=SOURCE, such as front=0. Default: the rig's cameras.")
+    ] = None,
     episodes: Annotated[
         int | None, Option(help="How many to add. Default: 50, or three for each failed trial.")
     ] = None,
     out: Annotated[Path | None, Option(help="A new folder, or a dataset to continue.")] = None,
-    task: Annotated[str | None, Option(help="What the arm does. Default: as in the earlier episodes.")] = None,
-    teleop_port: Annotated[str | None, Option(help="The leader arm's serial port (two arms: LEFT,RIGHT).")] = None,
     where: Annotated[Path | None, Option(help="A folder of trials. Demonstrate where they failed.")] = None,
-    cameras: Annotated[
-        list[str] | None, Option("--camera", help="NAME=SOURCE, such as front=0. Default: the rig's cameras.")
-    ] = None,
     port: shared.Port = None,
     steer: Annotated[bool, Option(help="Without --where: suggest starts that the dataset lacks.")] = True,
     fps: Annotated[int | None, Option(help="Default: 30, 20 in simulation, or as in the earlier episodes.")] = None,
@@ -34,7 +34,9 @@ def command(
     seed: Annotated[int, Option(help="Of the simulated starting positions.")] = 0,
     json: shared.Json = False,
 ) -> None:
-    """Record demonstrations with the leader arm, anywhere or where trials failed.
+    """Record demonstrations with the leader arm.
+
+    With --where, they begin where trials failed.
 
     \b
     Examples:

@@ -10,7 +10,9 @@ from topawr.cli import shared
 def command(
     repo_id: Annotated[str | None, Option(help="A Hub id, a folder or a profile. Default: the latest.")] = None,
     root: shared.Root = None,
-    model: shared.Model = None,
+    task: shared.Task = None,
+    camera: shared.Camera = None,
+    episodes: Annotated[str | None, Option(help="Such as 0-9,12. Default: all.")] = None,
     reward: Annotated[
         str | None,
         Option(
@@ -19,38 +21,38 @@ def command(
             "file), or a plug-in. Default: topreward with a GPU, else fitted."
         ),
     ] = None,
-    camera: shared.Camera = None,
-    task: shared.Task = None,
-    episodes: Annotated[str | None, Option(help="Such as 0-9,12. Default: all.")] = None,
-    name: Annotated[str, Option(help="The labels go to scores/NAME.parquet.")] = "topawr",
-    out: Annotated[Path | None, Option(help="Put scores/ here, not in the dataset's folder.")] = None,
-    shard: Annotated[str | None, Option(help="I/N: measure only every Nth episode, from the Ith.")] = None,
-    push: Annotated[bool, Option("--push", help="Upload the label file to the dataset on the Hub.")] = False,
-    check: Annotated[bool, Option(help="Test the reward against frozen, reversed and other controls.")] = True,
-    wordings: Annotated[
-        str | None, Option(help="Average over other wordings of the task: a file of them, or generate.")
-    ] = None,
-    subtasks: shared.Subtasks = None,
+    verbose: Annotated[bool, Option("--verbose", help="Print the figures behind the summary.")] = False,
     outcomes: shared.Outcomes = None,
-    progress: shared.Progress = "margin",
-    fps: shared.SampleFps = 2.0,
-    frame_size: shared.FrameSize = None,
-    reuse_still: shared.ReuseStill = False,
-    device: shared.Device = None,
-    bits: shared.Bits = None,
-    server: shared.Server = None,
-    concurrency: shared.Concurrency = 4,
-    yes: shared.Pay = False,
     good_episodes: Annotated[str | None, Option(help="Episodes that end in success, such as 0,3.")] = None,
     together_with: Annotated[
         list[str] | None,
         Option("--with", help="For a reward that learns from the dataset: label this one too, on the same scale."),
     ] = None,
+    name: Annotated[str, Option(help="The labels go to scores/NAME.parquet.")] = "topawr",
+    out: Annotated[Path | None, Option(help="Put scores/ here, not in the dataset's folder.")] = None,
+    push: Annotated[bool, Option("--push", help="Upload the label file to the dataset on the Hub.")] = False,
+    device: shared.Device = None,
+    check: Annotated[bool, Option(help="Test the reward against frozen, reversed and other controls.")] = True,
     seed: Annotated[int, Option(help="For a reward that learns from the dataset: its random seed.")] = 0,
-    verbose: Annotated[bool, Option("--verbose", help="Print the figures behind the summary.")] = False,
+    model: shared.Model = None,
+    server: shared.Server = None,
+    bits: shared.Bits = None,
+    yes: shared.Pay = False,
+    shard: Annotated[str | None, Option(help="I/N: measure only every Nth episode, from the Ith.")] = None,
+    wordings: Annotated[
+        str | None, Option(help="Average over other wordings of the task: a file of them, or generate.")
+    ] = None,
+    subtasks: shared.Subtasks = None,
+    progress: shared.Progress = "margin",
+    fps: shared.SampleFps = 2.0,
+    frame_size: shared.FrameSize = None,
+    reuse_still: shared.ReuseStill = False,
+    concurrency: shared.Concurrency = 4,
     json: shared.Json = False,
 ) -> None:
-    """Give every frame of a dataset a progress, an advantage and a weight.
+    """Find the good and the bad parts of a dataset.
+
+    Every frame gets a progress, an advantage and a weight for training.
 
     \b
     Examples:

@@ -20,7 +20,7 @@ def command(
     overlay: Annotated[bool, Option("--overlay", help="Also write each video with its curve drawn on it.")] = False,
     json: shared.Json = False,
 ) -> None:
-    """Write one HTML page that opens offline.
+    """Show labels, training or trials on one HTML page. It opens offline.
 
     \b
     Examples:

@@ -9,7 +9,7 @@ from topawr.cli import shared
 app = Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="The simulated arm.",
+    help="Record in the simulator, or start a virtual arm.",
     epilog="Example: topawr sim record --task pick_cube --out cubes",
 )
 
