@@ -70,7 +70,9 @@ class Detection:
         """One line on which episodes failed."""
         parts = [f"Episodes that failed: {as_ranges(self.failed)}."] if self.failed else []
         if self.in_doubt:
-            parts.append(f"Did episodes {as_ranges(self.in_doubt)} succeed? They are kept until you say no.")
+            parts.append(
+                f"Episodes that may have failed: {as_ranges(self.in_doubt)}. They stay until you mark them bad."
+            )
         return [" ".join([*parts, "Watch them in topawr review."])] if parts else self.summary(True).splitlines()[:1]
 
     def summary(self, brief: bool = False) -> str:

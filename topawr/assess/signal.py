@@ -48,7 +48,8 @@ type Verdict = Literal["follows_task", "arm_only", "change_only", "clock", "inco
 # For the real video and each control: its last value less its first, by the episode's place.
 type Gains = dict[str, dict[int, float]]
 
-_STRONGER = "Try a stronger --model, a clearer --task, another --camera, or --reward fitted."
+_RELABEL = "For better labels, run `topawr relabel` with --reward fitted, or with a clearer --task."
+_RECORD = "Check that the episodes show one task, and add more with `topawr record`."
 _FINDINGS: dict[str, tuple[Verdict, str, str]] = {
     "follows": (
         "follows_task",
@@ -59,60 +60,59 @@ _FINDINGS: dict[str, tuple[Verdict, str, str]] = {
         "arm_only",
         "The reward follows the arm, not the object: it rises about as much when the picture is frozen. "
         "It finds pauses, but not an empty hand.",
-        "You can train with these labels. Name failed episodes with --outcomes, or try a --camera that shows the "
-        "object.",
+        "You can train with these labels. First mark the failed episodes in `topawr review`.",
     ),
     "unlearned": (
         "change_only",
         "The reward has not learned the task: it rises about as much when an episode is played backwards. "
         "So it removes nothing.",
-        "Check that the episodes show one task, record more of them, or try another --camera or --reward.",
+        _RECORD,
     ),
     "symmetric": (
         "inconclusive",
         "The reward recognises the task's stages in episodes that it did not learn from. But the task looks much the "
         "same backwards, so playing episodes backwards cannot test it.",
-        "You can train with these labels. Look at a few curves first.",
+        "You can train with these labels. First look at a few of them in `topawr review`.",
     ),
     "change": (
         "change_only",
         "The reward notices change but not its direction: it rises as much on a video that is played backwards. "
         "So its weights would favour any motion.",
-        _STRONGER,
+        _RELABEL,
     ),
-    "clock": ("clock", "The reward is no better than a clock: it rises with time, even on a frozen video.", _STRONGER),
+    "clock": ("clock", "The reward is no better than a clock: it rises with time, even on a frozen video.", _RELABEL),
     "noise": (
         "clock",
         "The reward is no better than a clock: it is noise, which ends no higher than it began.",
-        _STRONGER,
+        _RELABEL,
     ),
-    "flat": ("clock", "The reward is no better than a clock: it is flat.", _STRONGER),
+    "flat": ("clock", "The reward is no better than a clock: it is flat.", _RELABEL),
     "unmoved": (
         "clock",
         "The model's answer hardly changes during an episode, so it does not recognise the task from this text. "
         "More episodes would not help.",
-        "If the model is tuned, give --task the very words that it was tuned on, or tune it on these. Otherwise, "
-        "try a stronger --model, or --reward fitted.",
+        f"{_RELABEL} A tuned model needs the very words that it was tuned on.",
     ),
     "unsure": (
         "inconclusive",
         "There are too few episodes to tell whether the reward follows the task.",
-        "Run `topawr audit`, which tests up to 50 episodes, or record more.",
+        "`topawr audit` with the same --reward tests up to 50 episodes. If you have few, add more with "
+        "`topawr record`.",
     ),
     CUT: (
         "inconclusive",
         "The reward tells forwards from backwards, but may not tell a finished task from a half-done one.",
-        "Look at the curves; on a long task, try --reward compass.",
+        "Watch a few episodes in `topawr review`, and mark those that failed.",
     ),
     FROZEN_PICTURE: (
         "inconclusive",
         "The reward tells forwards from backwards, but it may watch only the arm, not the object.",
-        "Record more episodes, or try a --camera that shows the object.",
+        "Watch a few episodes in `topawr review`, and mark those that failed.",
     ),
     OTHER_TASK: (
         "inconclusive",
         "The reward tells forwards from backwards, but it may not tell this task from another.",
-        "Give a more specific --task.",
+        "Run `topawr relabel` with a --task that names the object and its goal.",
     ),
 }
 
@@ -195,15 +195,18 @@ def check_signal(measurements: Sequence[Measurement], progress_from: str, fitted
     count = len(curves.get(REAL, ()))
     if count < _MIN_EPISODES:
         meaning = f"There are too few episodes to tell: it needs {_MIN_EPISODES} with controls, and has {count}."
-        finding: tuple[Verdict, str, str] = "inconclusive", meaning, "Label more episodes."
+        verdict: Verdict = "inconclusive"
+        advice = "Label more episodes, or add some with `topawr record`."
     else:
         span, idle_span = (float(np.mean([np.ptp(x) for x in curves[name].values()])) for name in (REAL, FROZEN))
         name = _finding(gains, span, idle_span, fitted, confidence(measurements))
         is_unmoved = progress_from in READINGS and _bounds(leads_of(gains)[FROZEN])[1] < _LEAST_NATS
-        finding = _FINDINGS["unmoved" if name in ("unsure", "noise") and is_unmoved else name]
+        verdict, meaning, advice = _FINDINGS["unmoved" if name in ("unsure", "noise") and is_unmoved else name]
+    if fitted and advice == _RELABEL:  # it reads no text, and is the reward that this would suggest
+        advice = _RECORD
     gain = {name: float(np.mean(list(own.values()))) for name, own in gains.items()}
     vocs = {name: float(np.mean([voc(curve) for curve in own.values()])) for name, own in curves.items()}
-    return Signal(finding[0], finding[1], count, gain, vocs, finding[2])
+    return Signal(verdict, meaning, count, gain, vocs, advice)
 
 
 def _finding(gains: Gains, span: float, idle_span: float, fitted: bool, sure: float | None) -> str:

@@ -30,7 +30,7 @@ def check(recording: Recording) -> Iterator[Finding]:
                 text = f"The joint {joint.name} stands still while its command moves. {advice}"
                 yield Finding(index, "joint_stuck", seconds, text, joint.name)
             if index in unused and not stops:
-                text = f"The joint {joint.name} never moves, as it does in the other episodes. {advice}"
+                text = f"The joint {joint.name} never moves, but it does in the other episodes. {advice}"
                 yield Finding(index, "joint_stuck", None, text, joint.name)
 
 

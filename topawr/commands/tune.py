@@ -74,9 +74,7 @@ class TuneResult(Result):
         elif after.signal.verdict == "follows_task":
             verdict = "Tuning did not help: the model followed the task as well without it."
         else:
-            verdict = (
-                f"Tuning did not help enough to use. {after.signal.meaning} Try more episodes or another --camera."
-            )
+            verdict = f"Tuning did not help enough to use. {after.signal.meaning}"
         lines = [
             f"Tuned {self.model} on {len(self.learned)} episodes in {duration(self.seconds)}: {shown(self.adapter)}",
             *(f"  Skipped episode {skip.episode}: {skip.reason}" for skip in self.skipped),

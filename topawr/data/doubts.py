@@ -1,7 +1,7 @@
 """Warns of a camera or a task text that no model could make sense of."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -54,7 +54,7 @@ def is_still(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
     return bool(np.abs(one - other).max() < _STILL)
 
 
-def warn_of_camera(camera: str, footage: Mapping[int, Footage]) -> None:
+def warn_of_camera(camera: str, footage: Mapping[int, Footage], others: Sequence[str]) -> None:
     """Looks at a few frames of a few episodes."""
     faults: dict[str, list[int]] = {"black": [], "frozen": []}
     indices = list(footage)
@@ -66,9 +66,10 @@ def warn_of_camera(camera: str, footage: Mapping[int, Footage]) -> None:
                 faults["black"].append(index)
             elif all(is_still(frame, frames[0]) for frame in frames):
                 faults["frozen"].append(index)
+    remedy = f"Choose --camera {' or '.join(others)}." if others else "Check the camera, and record again."
     for fault, found in faults.items():
         if found:
             warn(
                 f"The camera {camera} is {fault} in {len(found)} of the {len(looked)} episodes looked at, such as "
-                f"episode {found[0]}. No reward can see progress in it: choose another --camera."
+                f"episode {found[0]}. No reward can see progress in it. {remedy}"
             )

@@ -193,7 +193,7 @@ class EpisodeReader:
 
 
 def _no_video(camera: str) -> EpisodeError:
-    return EpisodeError(f"meta/ names no video of {camera} for it.", "Record it again, or use another camera.")
+    return EpisodeError(f"meta/ names no video of {camera} for it.", "Record it again.")
 
 
 def _end(row: Row, camera: str, offset: float) -> float:

@@ -48,7 +48,8 @@ def dataset_profile(
         if not defaults:
             raise TopawrError(
                 "No dataset was given, and none has been used in this working directory.",
-                "Name one: `topawr relabel --repo-id user/dataset`, or for training dataset.repo_id=user/dataset.",
+                "Give --repo-id user/dataset, or to `topawr train` dataset.repo_id=user/dataset. "
+                "If you have none, `topawr record` makes one.",
             )
         note(f"Using the latest dataset here that fits: {defaults[0].repo_id} in {shown(Path(defaults[0].root))}")
         return DatasetProfile(defaults[0].repo_id, Path(defaults[0].root))

@@ -58,9 +58,10 @@ def camera_settings(rig: Rig, name: str, source: str | None, size: Size | None) 
     elif source and (source.isdecimal() or "/" in source):
         settings = {"index_or_path": source}
     else:
+        of_rig = f", or a camera of the rig: {', '.join(rig.cameras)}" if rig.cameras else ""
         raise TopawrError(
             f"The policy or its judge needs the camera '{name}', and the rig has no '{source or name}'.",
-            f"Add --camera {name}=SOURCE: an OpenCV index, or one of {list(rig.cameras)}.",
+            f"Add --camera {name}=SOURCE. That is a number from `lerobot-find-cameras`{of_rig}.",
         )
     if str(settings.get("index_or_path")).isdecimal():  # as text, LeRobot would take it for a file's name
         settings["index_or_path"] = int(settings["index_or_path"])
@@ -101,7 +102,7 @@ def opened(key: str, settings: Settings, size: Size | None, fps: float | None = 
             raise TopawrError(
                 f"The camera '{name}' gives {first.shape[1]}×{first.shape[0]}, "
                 f"but the policy was trained on {size[1]}×{size[0]}.",
-                "Set that width and height in the rig profile, or map another camera with --camera.",
+                "Set that width and height in the rig profile. If it is the wrong camera, correct that with --camera.",
             )
         if np.quantile(first, 0.99) < _BLACK:
             raise TopawrError(f"The camera '{name}' shows only black.", "Uncover its lens, or switch on a light.")
@@ -128,7 +129,7 @@ def faster(name: str, settings: Settings, fps: float) -> str:
     """The remedy for a slow camera."""
     light = "Give it more light, since cameras slow down in the dark, and a USB port of its own."
     if settings["type"] != "opencv" or settings.get("fourcc") == "MJPG":
-        return f"{light} If that does not help, use another camera."
+        return f"{light} If that does not help, this camera is too slow."
     line = (
         f"{name}: {{index_or_path: {settings.get('index_or_path')}, fourcc: MJPG, fps: {max(_USUAL_FPS, round(fps))}}}"
     )

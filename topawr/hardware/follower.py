@@ -60,11 +60,10 @@ class Follower:
         question = f"Fold the {arm} so that it lies still without power. Record this as its rest pose?"
         # An arm without torque that lies still has shown that it will not fall from there.
         if any(servo.torque for servo in self.servos.values()) or not agrees(question):
-            doctor = "topawr doctor --robot bi_so_follower" if self.side else "topawr doctor"
             raise TopawrError(
                 "The arm's rest pose, where it is parked and released, is not recorded.",
-                f"Support the arm, switch its power off and on, fold it, and run `{doctor}` in a terminal "
-                "or with --yes.",
+                "Support the arm, switch its power off and on, and fold it. Then run `topawr doctor` with the same "
+                "--robot, in a terminal or with --yes.",
             )
         self.survey()  # the operator may have just folded it
         self.rest_pose = self.calibration.scale().from_steps(self._positions)
@@ -80,7 +79,7 @@ class Follower:
         if not found:
             raise TopawrError(
                 "No arm was found on USB.",
-                "Plug it in, or give --port. Without an arm, use --robot sim, or start one with `topawr sim serve`.",
+                "Plug it in, or give --port. Without an arm, `topawr sim serve --link arm` starts a virtual one.",
             )
         followers = found if len(found) == 1 else [port for port in found if self._is_on(port)]
         if len(followers) != 1:

@@ -137,5 +137,5 @@ def make_job(dataset: Dataset, profile: DatasetProfile, path: Path, shard: str |
         raise choose.nothing_usable(dataset, job.reasons)
     if processes.world()[0] == 0:
         doubts.warn_of_tasks(job.tasks)
-        doubts.warn_of_camera(camera, {index: clip.footage for index, clip in job.clips.items()})
+        doubts.warn_of_camera(camera, {index: clip.footage for index, clip in job.clips.items()}, others)
     return job

@@ -42,9 +42,10 @@ def choose_model(scorer: Scorer, footages: Iterable[Footage], labels: Path | Non
     if earlier and needs[earlier] <= total:
         chosen = earlier
     if chosen is None:
+        smaller = "" if options.bits == 4 else ", or add --bits 4"
         warn(
             f"Only {free / 1e9:.1f} GB of {device}'s {total / 1e9:.1f} GB are free, and the smallest Qwen3-VL needs "
-            f"{min(needs.values()) / 1e9:.1f} GB. Close other programs that use the GPU, or add --bits 4."
+            f"{min(needs.values()) / 1e9:.1f} GB. Close other programs that use the GPU{smaller}."
         )
         models.take(default.CPU_MODEL, options.frame_size)
         return False

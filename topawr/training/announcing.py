@@ -17,7 +17,7 @@ from topawr.training.recipe import Recipe
 
 _FILLERS = {"the", "and", "put", "into", "onto", "place", "one", "other"}
 _WHY_EQUAL = {
-    "prune": " The labels show few pauses, mistakes or failures. For a better policy, record more episodes.",
+    "prune": " The labels show few pauses, mistakes or failures. For a better policy, add episodes with `topawr record`.",
     "awr": " The labels show no progress above their noise, or the same progress everywhere.",
 }
 
@@ -69,14 +69,16 @@ def announce_removals(sources: Sequence[DataSource], weighting: Weighting) -> li
         reasons = {index: episode.reasons for index, episode in episodes.items()}
         lines = removal_lines(removals(reasons, source.dataset.fps))
         if source is sources[0] and not any(episode.pieces for episode in episodes.values()):
-            remedy = "Remove some marks with `topawr mark --clear`, or set dataset.marks=false."
+            remedy = "Mark the episodes that are good in `topawr review`. dataset.marks=false ignores your marks."
             raise TopawrError("\n".join([f"Your marks and its flaws leave nothing of {name}.", *lines]), remedy)
         if lines:
             note("\n".join([f"Training leaves out, of {name}:", *lines]))
         if any(CAMERA.reason in episode.doubts for episode in episodes.values()):
-            warn("A camera is faulty nearly all the time, so no frame goes for it. Leave it out of dataset.inputs.")
+            has_others = len(source.dataset.cameras) > 1
+            remedy = "Leave it out of dataset.inputs." if has_others else "Check the camera, and record again."
+            warn(f"A camera is faulty in nearly all frames. They stay, since nothing else would be left. {remedy}")
         for index, episode in episodes.items():
             if not episode.pieces and CAMERA.reason in episode.reasons:
                 fault = next(finding for finding in episode.removing if finding.kind in CAMERA_FAULTS)
-                skipped.append(Skipped(index, f"{fault.text} To train on it anyway, mark it good."))
+                skipped.append(Skipped(index, f"{fault.text} To train on it anyway, mark it good in `topawr review`."))
     return skipped

@@ -185,7 +185,9 @@ def _explained(folder: Path, device: torch.device) -> Iterator[None]:
             cause, remedy = error.cause, error.remedy
         elif is_out_of_memory(error):
             cause = f"Ran out of memory on {device}."
-            remedy = "Lower batch_size and raise gradient_accumulation, or set image_size=320."
+            remedy = (
+                "Lower batch_size and raise gradient_accumulation. For ACT and diffusion, you can lower image_size."
+            )
         else:
             raise
         if saved := saved_steps(folder):

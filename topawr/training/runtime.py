@@ -26,7 +26,7 @@ def make_accelerator(recipe: Recipe, resumed: Path | None) -> Accelerator:
         pays = has_bfloat16(device) and policy_type(recipe.policy, resumed) in CHUNKED
         precision = "bf16" if pays else "no"
     if device.type == "cpu" and recipe.steps >= 20_000 and not recipe.cache_features:
-        note("There is no GPU, so this may take days. recipe=awr_fast trains a small policy in minutes.")
+        note("On a CPU, this may take days. recipe=awr_fast trains a small policy in minutes.")
     # Accelerate keeps one state for the whole process, and refuses a second run with other settings.
     AcceleratorState._reset_state(reset_partial_state=not torch.distributed.is_initialized())
     return Accelerator(

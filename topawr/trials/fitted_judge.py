@@ -104,7 +104,7 @@ def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
         raise TopawrError(
             f"The fitted reward learned '{task}' from fewer than {ENOUGH_EPISODES} episodes, so it cannot judge a "
             "trial.",
-            f"Record more (30 or more are best), and relabel. {_YOURSELF}",
+            f"Add more with `topawr record` (30 or more are best), and relabel. {_YOURSELF}",
         )
     demonstrations = {index: measured for index, measured in labels.measurements.items() if measured.task == task}
     trust = trust_of([replace(labels, measurements=demonstrations)])
@@ -112,7 +112,7 @@ def _model_of_task(model: FittedModel, labels: Labels, task: str) -> TaskModel:
     if learned.confidence < SURE or trust.means_nothing:
         raise TopawrError(
             f"The fitted reward has not learned '{task}' well enough to judge a trial.",
-            f"Record more episodes that do the task in the same way, and relabel. {_YOURSELF}",
+            f"With `topawr record`, add episodes that do the task in the same way, and relabel. {_YOURSELF}",
         )
     if signal.verdict != "follows_task":
         warn(

@@ -161,9 +161,10 @@ def open_log(
     if changed := [key for key, value in asdict(conditions).items() if getattr(saved.conditions, key) != value]:
         raise TopawrError(f"{folder} holds a plan with other {', '.join(changed)}.", "Give another --out.")
     if not _continues(saved, conditions, trials, sequential):
+        more = " To add trials to it, give --sequential." if len(paths) > 1 else ""
         raise TopawrError(
             f"{folder} holds a {'sequential' if saved.sequential else 'fixed'} plan of {saved.trials} trials.",
-            "Keep that count, raise it with --sequential, or give another --out.",
+            f"Keep that count, or give another --out.{more}",
         )
     log = Log(folder, saved)
     log.plan = replace(saved, sequential=sequential).extended(trials)

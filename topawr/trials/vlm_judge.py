@@ -32,7 +32,7 @@ def fit_threshold(demonstrations: list[Curve]) -> float:
     if not done > halfway:
         raise TopawrError(
             "The VLM scores the demonstrations no higher at their end than halfway, so it cannot judge.",
-            "Relabel with a stronger model, or judge the trials yourself.",
+            "Use --judge fitted, or leave out --judge.",
         )
     return float(done + halfway) / 2
 
@@ -85,5 +85,5 @@ def _vlm_labels(card: Card) -> Labels:
             return labels
     raise TopawrError(
         "The VLM judge takes its model and its threshold from the demonstrations' labels, and there are none.",
-        f"Run `topawr relabel --repo-id {card.root}` first, with a model on this machine.",
+        f"Use --judge fitted, or first run `topawr relabel --repo-id {card.root} --reward topreward`, with no --server.",
     )

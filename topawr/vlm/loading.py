@@ -122,7 +122,7 @@ def find_model(
     if model_type == "smolvlm" and warn_if_weak and not adapter:
         warn(
             "SmolVLM2 is too weak to trust without the signal check: it notices that a scene changed, "
-            "seldom which way. Qwen3-VL, the paper's model, is the default on a GPU with 8 GB or more."
+            "seldom which way. `topawr relabel --reward fitted` needs no VLM, and runs on any computer."
         )
     if model_type in _REMARKED:
         revision += "+2"

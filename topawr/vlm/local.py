@@ -25,7 +25,7 @@ _RETRY_TEMPERATURE = 0.7
 def out_of_memory(device: torch.device) -> MemoryFullError:
     return MemoryFullError(
         f"The model ran out of memory on {device}.",
-        "Free that memory, add --bits 4, or choose a smaller --model or --frame-size.",
+        "Close other programs. For labels and scores, a smaller --model or --frame-size, or --bits 4, needs less.",
     )
 
 

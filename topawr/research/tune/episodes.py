@@ -22,7 +22,7 @@ def split_episodes(job: Job, seed: int) -> tuple[list[int], list[int]]:
     if len(sound) < (fewest := _FEWEST_HELD_OUT + _FEWEST_LEARNED):
         raise TopawrError(
             f"Tuning needs {fewest} different episodes that are not known to have failed, and has {len(sound)}.",
-            "Record more, or choose more with --episodes. 20 or more are better.",
+            "Add more with `topawr record`, or choose more with --episodes. 20 or more are better.",
         )
     held_out = sound[: np.clip(round(_HELD_OUT_SHARE * len(sound)), _FEWEST_HELD_OUT, _MOST_HELD_OUT)]
     failed = [index for index in indices if index not in sound]

@@ -85,7 +85,7 @@ class FittedModel:
             known = ", ".join(f"'{task}'" for task in self.models)
             raise EpisodeError(f"The model did not learn its task, '{track.key[1]}'.", f"Give --task one of: {known}.")
         model = model or next(iter(self.models.values()))
-        refit = "Give only --reward fitted, to fit a model to this dataset."
+        refit = "Use --reward fitted without --model, so that a model is fitted to this dataset."
         if track.joints.shape[1] != self.joints:
             raise EpisodeError(
                 f"It has {track.joints.shape[1]} joints, and the model learned from {self.joints}.", refit
@@ -118,7 +118,8 @@ def _warn_of_few(tasks: Mapping[str, Sequence[Track]], outcomes: Mapping[Key, fl
         if task not in rare and len(peers) < ENOUGH_EPISODES:
             warn(
                 f"The task '{task}' has too few episodes to learn from: only {len(peers)}. The reward will find "
-                f"pauses, but may get the rest wrong. Record at least {ENOUGH_EPISODES}; 30 or more are better."
+                f"pauses, but may get the rest wrong. It needs {ENOUGH_EPISODES}, and 30 or more are better. "
+                "`topawr record` adds them."
             )
         if task not in rare and all(outcomes.get(track.key, 1) < 1 for track in peers):
-            warn(f"No episode of '{task}' succeeded, so the reward cannot learn it. Add some that did, with --with.")
+            warn(f"No episode of '{task}' succeeded, so the reward cannot learn it. Record some that do succeed.")

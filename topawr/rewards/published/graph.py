@@ -93,7 +93,9 @@ class GraphReward(Learner[GraphModel]):
                 graphs[task] = Graph(peers, chosen)
                 goals += chosen
             else:
-                warn(f"No episode of '{task}' succeeded, so the graph has no goal. Add some that did, with --with.")
+                warn(
+                    f"No episode of '{task}' succeeded, so the graph has no goal. Add a dataset with successes: --with."
+                )
         learned = _VERSION, sorted(track.key for track in tracks), sorted(goals)
         return GraphModel(graphs, goals, hashlib.sha256(repr(learned).encode()).hexdigest()[:16])
 

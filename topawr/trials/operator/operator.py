@@ -132,7 +132,8 @@ class Operator:
         if not (self.present or self._yes):
             raise TopawrError(
                 "There is no terminal in which to ask before the arm moves.",
-                "Run it in a terminal, or add --yes and give outcomes on standard input, one a line, or a --judge.",
+                "Run it in a terminal, or add --yes. `topawr eval` then needs a --judge, or the outcomes on "
+                "standard input, one a line.",
             )
 
     def _prompt(self, text: str) -> None:

@@ -88,7 +88,9 @@ class FirstFrames:
                 frames[index] = cv2.imdecode(np.frombuffer(self.jpeg(index, camera), np.uint8), cv2.IMREAD_COLOR)
         shapes = [frame.shape for frame in frames.values() if frame is not None]
         if not shapes:
-            raise EpisodeError("No episode has a first frame from this camera.", "Choose another camera.")
+            raise EpisodeError(
+                "No episode has a first frame from this camera.", "Check that its videos are on this computer."
+            )
         usual = max(set(shapes), key=shapes.count)
         alike = {index: frame for index, frame in frames.items() if frame is not None and frame.shape == usual}
         picture, places = overlay(np.stack(list(alike.values())))

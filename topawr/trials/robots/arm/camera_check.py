@@ -84,7 +84,7 @@ class CameraCheck:
         for key, score in scores.items():
             if score < SOMEWHAT_ALIKE and not self.checkup.rig.scene:  # a virtual one changes before each trial
                 message = f"The camera '{short_name(key)}' does not show what it did in the demonstrations."
-                remedy = f"That is normal for one on the arm. Any other may have been moved. {_sheet(views, live)}"
+                remedy = f"That is normal if it is on the arm. If not, it may have been moved. {_sheet(views, live)}"
                 self.checkup.caution("camera view", message, remedy)
         return "no other camera fits the demonstrations better"
 

@@ -93,7 +93,7 @@ class Preflight:
                 "policy",
                 f"{entrant.name} takes {1000 * pilot.seconds:.0f} ms to plan. That is too slow for {card.fps:g} Hz, so "
                 "the arm will pause between its chunks.",
-                f"Use a GPU, or train with chunks of at least {math.ceil(3 * pilot.seconds * card.fps)} actions "
+                f"Train with chunks of at least {math.ceil(3 * pilot.seconds * card.fps)} actions "
                 "(policy.chunk_size, or policy.horizon for diffusion).",
             )
         self._caution_about_recording(card, units)
@@ -106,7 +106,9 @@ class Preflight:
             caution(f"{card.repo_id} was recorded in the simulator.", "Its policy knows nothing of a real arm's room.")
         if (moved := np.abs(units.state.zero)).max() >= 1:
             joint = card.joints.names[int(moved.argmax())]
-            message = f"This arm has a new calibration, which moved {joint} by {moved.max():.0f}. That is made up for."
+            message = (
+                f"This arm has a new calibration, which moved {joint} by {moved.max():.0f}. topawr allows for that."
+            )
             self.checkup.findings.append(Check("calibration", True, message))
         if wrist := wrist_warning(card):
             caution(*wrist)
