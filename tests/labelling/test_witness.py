@@ -51,12 +51,12 @@ def test_shards_give_what_one_run_does(pushes):
     assert (first.episodes, first.witness_is_used) == ([1, 3, 5, 7, 9, 11], True)
     assert second.path.read_bytes() == whole.path.read_bytes()
     assert sorted(path.name for path in pushes.glob("scores/*.parquet")) == ["topawr-fitted.parquet", "topawr.parquet"]
-    assert "Second witness: the fitted reward passed" in second.summary()
+    assert "The fitted reward passed its own check" in second.summary()
 
 
 def test_it_covers_the_whole_label_file_when_that_is_made_in_parts(pushes):
     few = topawr.relabel(pushes, episodes="4-11")
-    assert (few.witness, "witness" in few.summary()) == (None, False)
+    assert (few.witness, "The fitted reward" in few.summary()) == (None, False)
     rest = topawr.relabel(pushes, episodes="0-3")
     assert list(read_labels(rest.witness).measurements) == list(range(12))
     assert not weights(rest.path)[UNDOING][UNDONE].any()

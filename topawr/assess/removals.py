@@ -50,5 +50,21 @@ def removal_lines(removed: Sequence[Removal]) -> list[str]:
     return lines
 
 
+def removals_in_brief(removed: Sequence[Removal]) -> str:
+    """One line: for each reason, the whole episodes and the seconds of the others."""
+    reasons = []
+    for reason, meaning in MEANINGS.items():
+        alike = [each for each in removed if each.reason == reason]
+        whole = {each.episode for each in alike if each.seconds is None}
+        parts = [f"all of {in_words(whole)}"] if whole else []
+        if partly := {each.episode for each in alike if each.seconds}:
+            seconds = sum(each.seconds[1] - each.seconds[0] for each in alike if each.seconds)
+            parts.append(
+                f"{seconds:.1f} s of {in_words(partly) if len(partly) <= _NAMED else f'{len(partly)} episodes'}"
+            )
+        reasons += [f"{meaning}: {', and '.join(parts)}."] if parts else []
+    return " ".join(reasons)
+
+
 def in_words(indices: set[int]) -> str:
     return f"episode{'s' if len(indices) > 1 else ''} {as_ranges(indices)}"

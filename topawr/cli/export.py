@@ -18,6 +18,7 @@ def command(
     push: Annotated[str | None, Option(help="Also upload it to this new id on the Hub, as a private dataset.")] = None,
     root: shared.Root = None,
     labels: Annotated[str | None, Option(help="A label file's name or path. Default: the latest, if any.")] = None,
+    verbose: Annotated[bool, Option("--verbose", help="Print the times of what is removed.")] = False,
     json: shared.Json = False,
 ) -> None:
     """Write a copy of a dataset without its bad parts.
@@ -31,4 +32,5 @@ def command(
       topawr export --repo-id user/dataset --out clean --keep undone --push user/dataset_clean
     """
     flags = shared.flags(locals())
-    shared.run(lambda: topawr.export(**flags), json)
+    del flags["verbose"]
+    shared.run(lambda: topawr.export(**flags), json, verbose)

@@ -40,7 +40,7 @@ class DemoResult(Result):
         lines = ["Simulated, with scripted demonstrations. The policies see only the cameras and the joints."]
         lines.append(f"The weights come from the fitted reward. Its signal check: {self.labels.signal.verdict}.")
         if self.vlm_labels:
-            lines.append(f"{self.vlm_labels.model} gave no weights. Its check: {self.vlm_labels.signal.verdict}.")
+            lines[-1] += f" {self.vlm_labels.model} gave no weights. Its check: {self.vlm_labels.signal.verdict}."
         for result in (self.evaluation, self.long_evaluation):
             weighted, plain = result.policies
             lines.append(
@@ -48,7 +48,7 @@ class DemoResult(Result):
             )
             lines.append(f"  {result.comparisons[0].summary()}")
         lines.append(f"Took {duration(self.seconds)}. Everything is in {shown(self.output_dir)}")
-        return "\n".join([*lines, f"Report: {shown(self.report)}"])
+        return "\n".join([*lines, f"Next: open {self.report.resolve().as_uri()}"])
 
 
 def demo(

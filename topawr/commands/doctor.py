@@ -7,9 +7,10 @@ from pathlib import Path
 
 from topawr.commands.evaluate import load_judge, policy_paths, require_judge
 from topawr.commands.offline import OfflineResult, doctor_offline
+from topawr.commands.reach import Reach
 from topawr.hardware.checkup import Check
 from topawr.hardware.survey import Servo
-from topawr.policies.entrants import common_card, load_entrant
+from topawr.policies.entrants import Entrant, common_card, load_entrant
 from topawr.support.errors import TopawrError
 from topawr.support.gpus import gpu_fault
 from topawr.support.result import Result
@@ -23,6 +24,8 @@ class DoctorResult(Result):
     port: str | None
     findings: list[Check]
     servos: dict[str, Servo]
+    # For when the rig is ready.
+    next_command: str
 
     @property
     def exit_status(self) -> int:
@@ -35,7 +38,9 @@ class DoctorResult(Result):
             subject = f"{finding.side} {finding.subject}".strip()
             lines.append(f"{mark}  {subject}: {finding.message}")
             lines += [f"      {finding.remedy}"] if finding.remedy else []
-        return "\n".join([*lines, "The rig is ready." if self.ok else "The rig is not ready."])
+        if self.ok:
+            return "\n".join([*lines, "The rig is ready.", f"Next: {self.next_command}"])
+        return "\n".join([*lines, "The rig is not ready.", "Next: correct each FAIL, and run the same command again"])
 
 
 def doctor(
@@ -63,8 +68,9 @@ def doctor(
         return doctor_offline(paths, dataset, device)
     if judge and not paths:
         raise TopawrError("A judge can be checked only with a policy.", "Give --policy too.")
+    options = RobotOptions(port, teleop_port, cameras or {}, units, recorded_with, yes)
     with ExitStack() as resources:
-        arm = ArmRobot(str(robot), RobotOptions(port, teleop_port, cameras or {}, units, recorded_with, yes), resources)
+        arm = ArmRobot(str(robot), options, resources)
         require_judge(judge or arm.default_judge, arm)
         entrants = [load_entrant(path, dataset) for path in paths]
         preflight, checkup, judge_cameras = arm.preflight, arm.preflight.checkup, list[str]()
@@ -88,4 +94,12 @@ def doctor(
             preflight.check_policies(entrants, device)
     if fault := gpu_fault():  # the arm can still run from the CPU
         checkup.caution("gpu", fault.cause, fault.remedy)
-    return DoctorResult(all(f.ok for f in checkup.findings), checkup.port, checkup.findings, checkup.servos)
+    ok, next_command = all(f.ok for f in checkup.findings), _next_command(Reach(str(robot), options), entrants, judge)
+    return DoctorResult(ok, checkup.port, checkup.findings, checkup.servos, next_command)
+
+
+def _next_command(reach: Reach, entrants: Sequence[Entrant], judge: str | None) -> str:
+    if not entrants:
+        return reach.command("record", "--task", "WHAT THE ARM DOES", is_led=True)
+    policies = [word for entrant in entrants for word in ("--policy", entrant.name)]
+    return reach.command("eval", *policies, *(["--judge", judge] if judge else []))

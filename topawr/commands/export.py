@@ -9,7 +9,7 @@ from pathlib import Path
 
 from topawr.assess.assessment import Assessment, assess
 from topawr.assess.flaws.registry import OPTIONAL
-from topawr.assess.removals import removal_lines, removals
+from topawr.assess.removals import removals, removals_in_brief
 from topawr.data import hub
 from topawr.data.choose import Skipped, choose_episodes
 from topawr.data.dataset import Dataset, open_dataset
@@ -118,7 +118,7 @@ def _plan(
     pieces = {i: [Piece(source.demos[i], episodes[i], spans) for spans in episodes[i].pieces] for i in episodes}
     removed = removals({index: episode.reasons for index, episode in episodes.items()}, fps)
     if not any(pieces.values()):
-        cause = "\n".join([f"Nothing of {source.dataset.repo_id} would be left.", *removal_lines(removed)])
+        cause = f"Nothing of {source.dataset.repo_id} would be left. {removals_in_brief(removed)}"
         raise TopawrError(cause, "Change the marks, or keep more, as with --keep failed,idle.")
     # An episode that cannot be read is no loss if the user has called it bad.
     faults = {i: reason for i, reason in source.faults.items() if not source.facts.marks.get(i, NO_MARK).is_bad}

@@ -75,7 +75,7 @@ class MarkResult(Result):
         }
         lines = [f"  {title}: {text}" for title, text in parts.items() if text]
         title = f"Marks of {self.repo_id}, in {shown(self.path)}:" if lines else f"{self.repo_id} has no marks."
-        return "\n".join([title, *lines, f"To watch the episodes: {self.review_command}"])
+        return "\n".join([title, *lines, f"Next: {self.review_command}"])
 
 
 def mark(

@@ -1,6 +1,6 @@
 """What `topawr relabel` returns and prints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ from topawr.assess import signal
 from topawr.assess.detection import Detection
 from topawr.assess.findings import summarise
 from topawr.assess.weighting.methods import NEARLY_EQUAL
-from topawr.data.choose import Skipped, as_ranges
+from topawr.data.choose import Skipped, as_ranges, skipped_lines
 from topawr.labels.findings import Finding
 from topawr.support.console import duration
 from topawr.support.files import shown
@@ -67,19 +67,18 @@ class RelabelResult(Result):
         """`verbose` adds the controls' figures, an example of each finding, and how sure the reward is."""
         reused = len(self.episodes) - len(self.measured)
         first = f"Labelled episodes {as_ranges(self.episodes)} of {self.repo_id} in {duration(self.seconds)}"
+        labels = f"Labels: {shown(self.path)} ({', '.join(filter(None, (self.reward, self.model, self.camera)))})."
+        labels += f" Pushed to {self.pushed}" if self.pushed else ""
         lines = [
-            first + (f" ({reused} measured before)." if reused else "."),
-            *(f"  Skipped episode {skip.episode}: {skip.reason}" for skip in self.skipped),
-            f"Labels: {shown(self.path)} ({', '.join(filter(None, (self.reward, self.model, self.camera)))})",
-            *([f"Pushed: {self.pushed}"] if self.pushed else []),
-            self.signal.summary(verbose),
-            *([self._witness_line()] if self.witness else []),
+            first + (f" ({reused} measured before)." if reused else ".") + ("" if verbose else " --verbose says more."),
+            *skipped_lines(self.skipped, verbose),
+            labels,
+            self._signal_lines(verbose),
             f"Training will concentrate on about {self.effective_sample_size:.0%} of the frames."
             if self.effective_sample_size < NEARLY_EQUAL
             else "The weights are nearly equal, so there is little to gain over training on all frames equally.",
             summarise(self.findings, len(self.episodes), verbose),
             *(self._details() if verbose else self.detection.headline() if self._can_detect else []),
-            f"{'To see the labels' if verbose else 'For more, add --verbose, or run'}: {self.report_command}",
             f"Next: {self.next_command}",
         ]
         return "\n".join(lines)
@@ -88,10 +87,14 @@ class RelabelResult(Result):
     def _can_detect(self) -> bool:
         return self.signal.verdict != "clock" or self.witness_is_used or bool(self.detection.failed)
 
-    def _witness_line(self) -> str:
-        if self.witness_is_used:
-            return "Second witness: the fitted reward passed its own check, so it decides what training leaves out."
-        return "Second witness: the fitted reward did not pass its own check, so it is not used."
+    def _signal_lines(self, verbose: bool) -> str:
+        checked = self.signal
+        if self.witness_is_used:  # so the user need not mend the first reward
+            instead = "The fitted reward passed its own check, so it decides what training leaves out."
+            checked = replace(checked, advice=instead)
+        elif self.witness:
+            checked = replace(checked, meaning=f"{checked.meaning} The fitted reward did not pass its check.")
+        return checked.summary(verbose)
 
     def _details(self) -> list[str]:
         goals = f"Taken as successes: episodes {as_ranges(self.goals)}. If they are not, give --good-episodes."
@@ -99,6 +102,7 @@ class RelabelResult(Result):
             *([goals] if self.goals else []),
             *([self.detection.summary(brief=True)] if self._can_detect else []),
             *([self._unsure_line()] if self.unsure else []),
+            f"To see the labels: {self.report_command}",
         ]
 
     def to_pandas(self) -> "DataFrame":

@@ -36,11 +36,11 @@ class ReportResult(Result):
     overlays: list[Path]
 
     def summary(self) -> str:
-        lines = [f"Report: {shown(self.path)}", f"  Open {self.path.resolve().as_uri()}"]
+        lines = [f"Report: {shown(self.path)}"]
         if self.videos:
             overlays = f", with {len(self.overlays)} overlays" if self.overlays else ""
             lines.append(f"  Its videos are in {shown(self.videos)}{overlays}. Keep that folder beside it.")
-        return "\n".join(lines)
+        return "\n".join([*lines, f"Next: open {self.path.resolve().as_uri()}"])
 
 
 def report(

@@ -49,7 +49,7 @@ class ReviewResult(Result):
             lines.append(
                 f"  First run this on your own computer: ssh -N -L {self.port}:{LOOPBACK}:{self.port} USER@HOST"
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, "Next: open that address, and mark the bad episodes"])
 
 
 def review(
@@ -82,5 +82,5 @@ def _export(profile: DatasetProfile, view: View, dry_run: bool) -> tuple[str, Pa
 
     served = DatasetProfile(view.dataset.repo_id, view.dataset.root, outcomes=profile.outcomes)
     result = export_profile(served, labels=view.label_file, dry_run=dry_run)
-    lines = [line for line in result.summary().splitlines() if "--dry-run" not in line]  # here it is a button
+    lines = [line for line in result.summary(True).splitlines() if "--dry-run" not in line]  # here it is a button
     return "\n".join(lines), result.root

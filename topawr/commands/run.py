@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topawr.commands.evaluate import latest_for
+from topawr.commands.reach import Reach
 from topawr.hardware.faults import Stop
 from topawr.policies.entrants import load_entrant
 from topawr.support.errors import TopawrError
@@ -29,6 +30,7 @@ class RunResult(Result):
     runs: int
     # Why a guard or a fault stopped it, if one did.
     stopped: str | None
+    next_command: str
 
     @property
     def exit_status(self) -> int:
@@ -37,7 +39,8 @@ class RunResult(Result):
     def summary(self) -> str:
         times = "once" if self.runs == 1 else f"{self.runs} times"
         lines = [f"{self.policy} ran {times} on {self.robot}{' (simulated)' if self.simulated else ''}."]
-        return "\n".join([*lines, self.stopped or "To count its successes, use `topawr eval`."])
+        lines.append(self.stopped or "Nothing was judged. Trials count its successes.")
+        return "\n".join([*lines, f"Next: {self.next_command}"])
 
 
 def run(
@@ -68,7 +71,8 @@ def run(
         conditions = Conditions(chosen.name, [entrant.name], NOBODY, [], seconds, seed=0)
         lineup = Lineup([entrant], card, conditions, OUTPUTS / "run", (), False, device)
         runs, stopped = _repeat(chosen, lineup, repeat)
-    return RunResult(entrant.name, chosen.name, chosen.simulated, runs, stopped)
+    next_command = Reach(str(robot), options).command("run" if stopped else "eval", "--policy", entrant.name)
+    return RunResult(entrant.name, chosen.name, chosen.simulated, runs, stopped, next_command)
 
 
 def _repeat(robot: Robot, lineup: Lineup, repeat: int | None) -> tuple[int, str | None]:

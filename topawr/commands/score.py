@@ -56,18 +56,16 @@ class ScoreResult(Result):
         for place, (time, share) in enumerate(zip(self.seconds, self.progress, strict=True)):
             raw = f"  {self.logp[place]:11.3f}  {self.logp_false[place]:12.3f}" if self.logp else ""
             lines.append(f"{time:5.1f}{raw}  {share:8.2f}  {'#' * round(share * _BAR_WIDTH)}".rstrip())
-        for step in self.notes.get("steps", ()):
-            lines.append(
-                f"{step['text']}: " + ("not confirmed" if step["end"] is None else f"ends at {step['end']:.1f} s")
-            )
+        if steps := self.notes.get("steps"):
+            ends = ["not confirmed" if step["end"] is None else f"ends at {step['end']:.1f} s" for step in steps]
+            lines.append("; ".join(f"{step['text']}: {end}" for step, end in zip(steps, ends, strict=True)))
         if self.logp:
             lines += [
                 f"From start to end the video gains {self.progress[-1] - self.progress[0]:+.2f}; its first frame, "
                 f"frozen, gains {self.frozen_gain[-1]:+.2f}.",
-                "Progress is scaled within this video, so a failure also reaches 1. To compare episodes:",
-                "  topawr relabel --repo-id user/dataset",
+                "Progress is scaled within this video, so a failure also reaches 1.",
             ]
-        return "\n".join(lines)
+        return "\n".join([*lines, "Next: to compare several videos, give their folder to `topawr relabel --repo-id`"])
 
 
 def score(

@@ -42,7 +42,7 @@ class RecordResult(Result):
         flaws = ", ".join(f"{count} {flaw}" for flaw, count in self.flaws.items())
         return (
             f"Recorded {self.episodes} scripted, simulated episodes ({flaws}) in {shown(self.root)}; "
-            f"{self.successes} end in success.\nNext: topawr relabel --repo-id {shown(self.root)}"
+            f"{self.successes} end in success.\nNext: topawr relabel --repo-id {shlex.quote(shown(self.root))}"
         )
 
 
@@ -112,7 +112,8 @@ class ServeResult(Result):
     teleop_port: Path
 
     def summary(self) -> str:
-        return f"The virtual arm on {self.port} ran for {duration(self.seconds)}."
+        ran = f"The virtual arm on {self.port} ran for {duration(self.seconds)}."
+        return f"{ran}\nNext: run the same command to start it again"
 
 
 def sim_serve(link: str | Path, task: str = "pick_cube", *, stop: threading.Event | None = None) -> ServeResult:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from topawr.assess.weighting.methods import PRUNE
 from topawr.commands.next_trials import trial_command
 from topawr.commands.offline import OfflineResult, rank_checkpoints
-from topawr.data.choose import Skipped
+from topawr.data.choose import Skipped, skipped_lines
 from topawr.policies.card import describe
 from topawr.policies.checkpoint import saved_steps
 from topawr.support import workspace
@@ -59,11 +59,12 @@ class TrainResult(Result):
             lines.append(f"  Checkpoint: {shown(run.checkpoint)}")
         if self.offline:
             best = self.offline.scores[0]
-            lines += [f"  The best on held-out episodes: {best.policy}"] if self.offline.held_out else []
-            lines += [f"  {fault}" for fault in best.faults()]
-        lines += [f"  Uploaded to {self.pushed_to}"] if self.pushed_to else []
-        lines += [f"  Left out episode {skip.episode}: {skip.reason}" for skip in self.skipped]
-        return "\n".join([*lines, f"Took {duration(self.seconds)}.", f"Next: {self.next_command}"])
+            remarks = [f"The best on held-out episodes: {best.policy}."] if self.offline.held_out else []
+            remarks += best.faults()
+            lines += [f"  {' '.join(remarks)}"] if remarks else []
+        uploaded = f" Uploaded to {self.pushed_to}" if self.pushed_to else ""
+        lines += [*skipped_lines(self.skipped), f"Took {duration(self.seconds)}.{uploaded}"]
+        return "\n".join([*lines, f"Next: {self.next_command}"])
 
 
 def train(

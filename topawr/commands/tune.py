@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topawr.commands import jobs
-from topawr.data.choose import Skipped, as_ranges, short_name
+from topawr.data.choose import Skipped, as_ranges, short_name, skipped_lines
 from topawr.data.dataset import open_dataset
 from topawr.data.profile import dataset_profile
 from topawr.labelling.job import Job, make_job
@@ -77,7 +77,7 @@ class TuneResult(Result):
             verdict = f"Tuning did not help enough to use. {after.signal.meaning}"
         lines = [
             f"Tuned {self.model} on {len(self.learned)} episodes in {duration(self.seconds)}: {shown(self.adapter)}",
-            *(f"  Skipped episode {skip.episode}: {skip.reason}" for skip in self.skipped),
+            *skipped_lines(self.skipped),
             f"Before -> after, on episodes {as_ranges(self.held_out)} and on wordings that it did not learn from:",
             f"  Verdict: {before.signal.verdict} -> {after.signal.verdict}. "
             f"Error in progress: {before.progress_error:.0f} -> {after.progress_error:.0f} points of 100.",

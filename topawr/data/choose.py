@@ -1,7 +1,7 @@
 """Turns what the user typed, or left out, into a dataset, a camera and episodes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -19,6 +19,16 @@ _NOT_COLOUR = re.compile(r"depth|disparity|segment|mask|tactile")
 class Skipped:
     episode: int
     reason: str
+
+
+def skipped_lines(skipped: Sequence[Skipped], verbose: bool = False) -> list[str]:
+    """One line for all, or with `verbose` one for each."""
+    if verbose or len(skipped) < 2:
+        return [f"Skipped episode {skip.episode}: {skip.reason}" for skip in skipped]
+    first, numbers = skipped[0], as_ranges({skip.episode for skip in skipped})
+    if all(skip.reason == first.reason for skip in skipped):
+        return [f"Skipped episodes {numbers}, each for the same reason: {first.reason}"]
+    return [f"Skipped episodes {numbers} (--json gives every reason). Episode {first.episode}: {first.reason}"]
 
 
 def nothing_usable(dataset: Dataset, reasons: Mapping[int, str]) -> TopawrError:

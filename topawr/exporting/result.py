@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from topawr.assess.removals import Removal, in_words, removal_lines
-from topawr.data.choose import Skipped
+from topawr.assess.removals import Removal, in_words, removal_lines, removals_in_brief
+from topawr.data.choose import Skipped, skipped_lines
 from topawr.support.arrays import Spans
 from topawr.support.files import shown
 from topawr.support.result import Result
@@ -44,22 +44,24 @@ class ExportResult(Result):
     # The dataset's address on the Hub, with `push`.
     pushed: str | None = None
 
-    def summary(self) -> str:
+    def summary(self, verbose: bool = False) -> str:
+        """`verbose` adds the times of what is removed, and how the videos were cut."""
         counts = f"{len(self.episodes)} episodes with {self.frames:,} of the {self.source_frames:,} frames"
+        train = [f"--dataset.repo_id={self.repo_id}", f"--dataset.root={shown(self.root)}", "--policy.type=act"]
+        training = shlex.join(["lerobot-train", *train, "--policy.push_to_hub=false"])
+        removed = "Would remove these." if self.dry_run else "Removed these."
         lines = [
             f"{'Would write' if self.dry_run else 'Wrote'} {counts} of {self.source} to {shown(self.root)}",
-            *(["Would remove:" if self.dry_run else "Removed:"] if self.removed else ["Nothing is removed."]),
-            *removal_lines(self.removed),
-            *self._changes(),
-            *(["Kept, since these are not sure. To remove them, mark them:"] if self.doubts else []),
-            *removal_lines(self.doubts),
-            *(f"Skipped episode {skip.episode}: {skip.reason}" for skip in self.skipped),
+            *(_listed(removed, self.removed, verbose) or ["Nothing is removed."]),
+            *_listed("These stay, since it is not sure that they are bad. Mark any that are.", self.doubts, verbose),
+            *(self._changes() if verbose else []),
+            *skipped_lines(self.skipped, verbose),
             *([f"Labels: {shown(self.labels)}"] if self.labels else []),
             *([f"Pushed, as a private dataset: {self.pushed}"] if self.pushed else []),
+            *(["For the times, add --verbose."] if self.dry_run and self.removed and not verbose else []),
+            f"Next: {'run the same command without --dry-run' if self.dry_run else training}",
         ]
-        train = [f"--dataset.repo_id={self.repo_id}", f"--dataset.root={shown(self.root)}", "--policy.type=act"]
-        last = f"Next: {shlex.join(['lerobot-train', *train, '--policy.push_to_hub=false'])}"
-        return "\n".join([*lines, "To write it, leave out --dry-run." if self.dry_run else last])
+        return "\n".join(lines)
 
     def _changes(self) -> list[str]:
         sources = [new.source_episode for new in self.episodes]
@@ -69,6 +71,12 @@ class ExportResult(Result):
             "Encoded again, at a high quality": {new.source_episode for new in self.episodes if new.encoded},
         }
         return [f"{what}: {in_words(indices)}." for what, indices in changed.items() if indices]
+
+
+def _listed(title: str, removed: list[Removal], verbose: bool) -> list[str]:
+    if not removed:
+        return []
+    return [title, *removal_lines(removed)] if verbose else [f"{title} {removals_in_brief(removed)}"]
 
 
 def card_title(repo_id: str, source: str) -> str:

@@ -18,6 +18,8 @@ from topawr.support.errors import TopawrError
 if TYPE_CHECKING:
     from lerobot.cameras import Camera
 
+_NAMED_FAULTS = 6
+
 
 @dataclass(frozen=True)
 class Check:
@@ -92,5 +94,7 @@ class Checkup:
 
     def require_fine(self) -> None:
         if faults := [finding for finding in self.findings if not finding.ok]:
-            more = "".join(f"\n{on_side(fault.side, fault.message)}\n{fault.remedy}" for fault in faults[1:])
+            more = "".join(f"\n{on_side(x.side, x.message)} {x.remedy}" for x in faults[1:_NAMED_FAULTS])
+            if len(faults) > _NAMED_FAULTS:
+                more += f"\n`topawr doctor` lists all {len(faults)} faults."
             raise TopawrError(on_side(faults[0].side, faults[0].message), faults[0].remedy + more)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from topawr.assess.assessment import assess_together
 from topawr.assess.flaws.faults import CAMERA
-from topawr.assess.removals import removal_lines, removals
+from topawr.assess.removals import removal_lines, removals, removals_in_brief
 from topawr.assess.weighting.methods import NEARLY_EQUAL, Weighting
-from topawr.data.choose import Skipped, as_ranges
+from topawr.data.choose import Skipped, skipped_lines
 from topawr.labels.file import PREVIEW_HORIZON
 from topawr.labels.findings import CAMERA_FAULTS
 from topawr.support.console import note, warn
@@ -17,7 +17,7 @@ from topawr.training.recipe import Recipe
 
 _FILLERS = {"the", "and", "put", "into", "onto", "place", "one", "other"}
 _WHY_EQUAL = {
-    "prune": " The labels show few pauses, mistakes or failures. For a better policy, add episodes with `topawr record`.",
+    "prune": " The labels show few pauses, mistakes or failures. To do better, add episodes with `topawr record`.",
     "awr": " The labels show no progress above their noise, or the same progress everywhere.",
 }
 
@@ -27,10 +27,8 @@ def announce_data(sources: list[DataSource], recipe: Recipe) -> None:
         frames = sum(demo.episode.length for demo in source.demos)
         dataset = source.dataset
         note(f"Dataset: {dataset.repo_id}, {len(source.demos)} episodes, {frames} frames at {dataset.fps:g} Hz")
-        if source.skipped:
-            warn(
-                f"Leaving out episodes {as_ranges(skip.episode for skip in source.skipped)}: {source.skipped[0].reason}"
-            )
+        for line in skipped_lines(source.skipped):
+            warn(line)
     tasks = list(dict.fromkeys(demo.episode.task for demo in sources[0].demos))
     note(f"Task: {tasks[0]}" + (f" (and {len(tasks) - 1} more)" if len(tasks) > 1 else ""))
     if recipe.rubric:  # as it was read: a comma or a # can split or cut a stage
@@ -67,12 +65,12 @@ def announce_removals(sources: Sequence[DataSource], weighting: Weighting) -> li
     for source, assessment in zip(sources, assessments, strict=True):
         episodes, name = assessment.episodes, source.dataset.repo_id
         reasons = {index: episode.reasons for index, episode in episodes.items()}
-        lines = removal_lines(removals(reasons, source.dataset.fps))
+        removed = removals(reasons, source.dataset.fps)
         if source is sources[0] and not any(episode.pieces for episode in episodes.values()):
             remedy = "Mark the episodes that are good in `topawr review`. dataset.marks=false ignores your marks."
-            raise TopawrError("\n".join([f"Your marks and its flaws leave nothing of {name}.", *lines]), remedy)
-        if lines:
-            note("\n".join([f"Training leaves out, of {name}:", *lines]))
+            raise TopawrError(f"Your marks and its flaws leave nothing of {name}. {removals_in_brief(removed)}", remedy)
+        if removed:
+            note("\n".join([f"Training leaves out, of {name}:", *removal_lines(removed)]))
         if any(CAMERA.reason in episode.doubts for episode in episodes.values()):
             has_others = len(source.dataset.cameras) > 1
             remedy = "Leave it out of dataset.inputs." if has_others else "Check the camera, and record again."

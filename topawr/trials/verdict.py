@@ -53,9 +53,7 @@ class Tally:
             remarks.append(f"The limits on speed and height held back {self.clamped_ticks} of {self.ticks} moves.")
         if self.missed_ticks > _NOTABLE * self.ticks:
             remarks.append(f"The computer was too slow for {self.missed_ticks} moves: close other programs.")
-        return f"{line}, score {self.score:.2f} of {self.trials}{time}" + (
-            f"\n  {' '.join(remarks)}" if remarks else ""
-        )
+        return " ".join([f"{line}, score {self.score:.2f} of {self.trials}{time}.", *remarks])
 
 
 @dataclass(frozen=True)

@@ -85,5 +85,5 @@ def _vlm_labels(card: Card) -> Labels:
             return labels
     raise TopawrError(
         "The VLM judge takes its model and its threshold from the demonstrations' labels, and there are none.",
-        f"Use --judge fitted, or first run `topawr relabel --repo-id {card.root} --reward topreward`, with no --server.",
+        f"Use --judge fitted, or run `topawr relabel --repo-id {card.root} --reward topreward`, with no --server.",
     )

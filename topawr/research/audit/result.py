@@ -53,10 +53,10 @@ class AuditResult(Result):
 
     def summary(self) -> str:
         lines = _standing(self.benchmark, self.findings) if self.benchmark else self._tables()
-        for skip in self.skipped[:_SHOWN_SKIPS] if self.benchmark else self.skipped:
+        for skip in self.skipped[:_SHOWN_SKIPS]:
             what = [skip.dataset, skip.reward, None if skip.episode is None else f"episode {skip.episode}"]
             lines.append(f"Not audited: {', '.join(filter(None, what))}: {skip.reason}")
-        if self.benchmark and len(self.skipped) > _SHOWN_SKIPS:
+        if len(self.skipped) > _SHOWN_SKIPS:
             lines.append(f"The report lists {len(self.skipped) - _SHOWN_SKIPS} more that were not audited.")
         return "\n".join([*lines, f"Next: topawr report {shlex.quote(shown(self.output_dir))}"])
 
