@@ -9,9 +9,9 @@ validation:
   anchors: warn
 nav:
   - Home: README.md
-  - tutorial.md
-  - method.md
-  - Guides:
+  - Guides: [laptop.md, gpu.md, failing.md, other-trainer.md, compare-rewards.md]
+  - Topics:
+      - method.md
       - datasets.md
       - review.md
       - rewards.md
@@ -21,11 +21,7 @@ nav:
       - eval.md
       - simulator.md
       - troubleshooting.md
-  - Look-up:
-      - reference.md
-      - formats.md
-      - benchmarks.md
-      - CHANGELOG.md
+  - Look-up: [reference.md, rules.md, formats.md, benchmarks.md, CHANGELOG.md]
   - Development:
       - architecture.md
       - CONTRIBUTING.md

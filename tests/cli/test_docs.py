@@ -65,7 +65,8 @@ def test_every_message_in_troubleshooting_is_one_that_is_printed():
 
 
 def test_the_reference_is_up_to_date():
-    assert reference.PAGE.read_text("utf-8") == reference.page(), "Run `make reference`."
+    for path, text in reference.pages().items():
+        assert path.read_text("utf-8") == text, "Run `make reference`."
 
 
 def test_the_help_names_every_reward():

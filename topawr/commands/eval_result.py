@@ -18,6 +18,9 @@ from topawr.trials import verdict
 from topawr.trials.judge import MODELS, agreement_line, who_decides
 from topawr.trials.plan import ROLLOUTS, Log
 
+# The report has them all.
+_MOST_TALLIES = 4
+
 
 @dataclass(frozen=True)
 class EvalResult(Result):
@@ -82,22 +85,23 @@ class EvalResult(Result):
             done = sum(tally.trials for tally in self.policies)
             lines.append(f"{done} trials are saved. The counts stay hidden until the plan is complete.")
         else:
-            lines += [tally.summary() for tally in self.policies]
-            lines += [comparison.summary() for comparison in self.comparisons]
+            lines += [tally.summary() for tally in self.policies[:_MOST_TALLIES]]
+            if self.comparisons:
+                lines.append(" ".join(comparison.summary() for comparison in self.comparisons))
         if self.vlm_agreement:
-            lines.append(agreement_line(self.judge, *self.vlm_agreement))
-        if self.stopped:
-            lines.append(self.stopped)
-        if self.skipped:
-            lines.append(f"Trials {self.skipped[0]} to {self.skipped[-1]} remain. The same command continues.")
-        elif any(comparison.verdict == "cannot_tell" for comparison in self.comparisons):
-            lines.append("To go on until there is a verdict, rerun with --sequential and more --trials.")
+            lines[0] += f" {agreement_line(self.judge, *self.vlm_agreement)}"
+        if self.stopped or self.skipped:
+            remaining = f"Trials {self.skipped[0]} to {self.skipped[-1]} remain." if self.skipped else ""
+            lines.append(f"{self.stopped or ''} {remaining}".strip())
         if len(self.policies) == 1:
             lines += [diagnosis.summary() for diagnosis in self.failures]
         page = f"topawr report {shlex.quote(shown(self.output_dir))}"
         where = f"Where they began: {shown(self.maps[0])}. " if len(self.maps) == len(self.policies) == 1 else ""
         lines.append(f"{where}To see the trials: {page}")
-        return "\n".join([*lines, *([f"Next: {self.next_command}"] if self.next_command else [])])
+        is_undecided = any(comparison.verdict == "cannot_tell" for comparison in self.comparisons)
+        undecided = "run it again with --sequential and more --trials, until there is a verdict"
+        step = "run the same command again" if self.skipped else undecided if is_undecided else self.next_command
+        return "\n".join([*lines, f"Next: {step}"])
 
 
 def _failures(log: Log, names: Sequence[str]) -> tuple[dict[int, Diagnosis], list[Path]]:

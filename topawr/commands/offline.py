@@ -31,7 +31,7 @@ class Score:
     def faults(self) -> list[str]:
         faults = []
         if self.stays_at_start:
-            faults.append("It would not leave its start pose. Train with weighting.method=prune, or for longer.")
+            faults.append("It would not leave its start pose. Train it for longer, on labels from `topawr relabel`.")
         if self.ignored_cameras:
             names = " and ".join(map(short_name, self.ignored_cameras))
             faults.append(f"It ignores the camera {names}. Check that this shows the object, or train for longer.")

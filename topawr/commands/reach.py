@@ -20,7 +20,7 @@ class Reach:
         """`is_led` if somebody is to hold the leader arm."""
         options = self.options
         flags = {"--port": options.port, "--recorded-with": options.recorded_with}
-        if is_led and self.is_environment:
+        if self.is_environment:
             flags["--success-reward"] = None if options.success_reward is None else str(options.success_reward)
         elif is_led and self.robot == "sim":
             words = (*words, "--scripted-operator")

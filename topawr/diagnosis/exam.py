@@ -168,9 +168,8 @@ def _unseen(card: Card, source: DataSource, demos: list[Demo]) -> list[Demo]:
 def _has_frame(demo: Demo, frame: Mapping[str, Sequence[float]]) -> bool:
     if any(len(values) != demo.columns[key].shape[1] for key, values in frame.items()):
         return False
-    return bool(
-        np.all([(demo.columns[key] == np.array(x, np.float32)).all(axis=1) for key, x in frame.items()], axis=0).any()
-    )
+    matches = [(demo.columns[key] == np.array(values, np.float32)).all(axis=1) for key, values in frame.items()]
+    return bool(np.all(matches, axis=0).any())
 
 
 def _spread[T](items: Sequence[T], most: int) -> list[T]:

@@ -59,7 +59,7 @@ class ImproveResult(Result):
         elif stopped or (worth and best == first):
             words = [*again, str(max(rounds, len(done))), *_flags(station)]
         else:
-            why += f" For that, run this again with --rounds {len(done)}." if worth else ""
+            why += f" That would be --rounds {len(done)}." if worth else ""
             words = _test(setup, list(dict.fromkeys([best, first])), station)
         return cls(
             robot=setup.robot,

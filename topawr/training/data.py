@@ -112,19 +112,20 @@ def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool 
         if not (are_foreign or has_own_scale or labels.settings.shares_scale(files[0].settings)):
             raise TopawrError(
                 f"{source.label_file} was made with other settings than {sources[0].label_file}.",
-                "To put their progress on one scale, relabel both with the same model and camera; "
-                "for a reward that learns from the dataset, in one go with --with, or with the first one's --model.",
+                "Label both in one run: `topawr relabel --repo-id FIRST --reward fitted --with SECOND`.",
             )
     tasks = [{take.task for take in source.facts.takes} for source in sources]
     if any(texts.isdisjoint(tasks[0]) for texts in tasks):
-        warn("The datasets were labelled for different task texts, so each has its own scale. Use one --task.")
+        warn(
+            "The datasets were labelled for different task texts, so each has its own scale. Relabel both with the same --task."
+        )
     if len({scale_of(labels) for labels in files}) > 1:
         note("The labels differ in their cameras, names or units, so each file is scaled by itself.")
     curves = curves_together(files)
     if is_flat([curves[take.measurement] for source in sources for take in source.facts.takes if take.measurement]):
         raise TopawrError(
             f"The progress in {sources[0].label_file} is flat, so it cannot weight anything.",
-            "Relabel with another model, camera or task text, or train with weighting.method=uniform.",
+            "Run `topawr relabel --reward fitted`, or train with weighting.method=uniform.",
         )
     witnesses = [source.facts.witness for source in sources if source.facts.witness]
     if prunes and witnesses and trust_of(witnesses).is_believed:

@@ -83,7 +83,7 @@ def require_so_arm(card: Card, vectors: Mapping[str, int], action_size: int, rob
     if unseen := [key for key in vectors if key != STATE]:
         raise TopawrError(
             f"The policy reads {', '.join(unseen)}, which an arm does not have.",
-            "Use --robot sim, or train on joints and cameras only, as recipe=awr_sim_fast does.",
+            "Use `topawr eval --robot sim`, or train on joints and cameras only, as recipe=awr_sim_fast does.",
         )
     _places(card)
     if {action_size, *vectors.values()} != {len(card.joints)}:
