@@ -14,7 +14,7 @@ from tests.cli.test_docs import ROOT, commands
 from topawr.commands.review import ReviewResult
 from topawr.policies.entrants import load_entrant
 
-SMALL = "base: base\nbatch_size: 2\npolicy: {dim_model: 32, dim_feedforward: 32, n_encoder_layers: 1}"
+SMALL = "base: base\nbatch_size: 2\npolicy: {act: {dim_model: 32, dim_feedforward: 32, n_encoder_layers: 1}}"
 TRIAL = ["--trials", 1, "--time-limit", 0.5, "--yes"]
 # Added to each command. A later flag wins.
 SHORTER = {
@@ -22,7 +22,7 @@ SHORTER = {
     "train": ["steps=2"],
     "eval": TRIAL,
     "improve": [*TRIAL, "--rounds", 1],
-    "record": ["--episodes", 1, "--time-limit", 2, "--yes"],
+    "record": ["--episodes", 1, "--time-limit", 5, "--yes"],
     "run": ["--repeat", 1, "--time-limit", 0.5, "--yes"],
     "doctor": ["--yes"],
 }
@@ -120,6 +120,7 @@ def test_the_notebook_trains_and_runs_again_after_a_disconnect(own_arm):
 
 def test_over_two_serial_ports_from_a_recording_through_a_round_to_a_run(own_arm, cli):
     shutil.rmtree("lerobot/user/dataset")
+    own_arm.camera_fps = 30  # they keep the real time, and the arm goes faster than that
     first = """
         topawr record --robot so101 --teleop-port /dev/leader --out lerobot/user/dataset
         topawr record --robot so101 --teleop-port /dev/leader --out lerobot/user/dataset

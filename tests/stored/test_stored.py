@@ -14,6 +14,8 @@ from tests.errands import EMPTY_HANDED, OUT_AND_BACK, errand, wander
 from topawr.assess.curves import progress_curves
 from topawr.assess.success import success_scores
 from topawr.data.dataset import open_dataset
+from topawr.data.provenance import read_provenance
+from topawr.demonstrating.folder import Targeted, read_targeted
 from topawr.labels.file import INFO_KEY, read_labels
 from topawr.labels.findings import read_findings
 from topawr.labels.marks import Dismissed, Mark
@@ -152,6 +154,16 @@ def test_version_1_rounds_keep_their_setup_successes_and_take_overs():
     folder = Folder(V1 / "rounds")
     assert (folder.setup().trials, folder.setup().seed, folder.setup().scripted_operator) == (20, 100, True)
     assert [(each.successes, each.interventions) for each in finished_rounds(folder)] == [(10, 12), (12, 8)]
+    assert (folder.setup().remedy, folder.setup().anew) == ("take-overs", None)
+
+
+def test_version_2_rounds_keep_their_remedy_and_the_notes_of_their_demonstrations():
+    folder = Folder(V2 / "rounds")
+    assert folder.setup().remedy == "demonstrations"
+    assert [(each.successes, each.demonstrations) for each in finished_rounds(folder)] == [(7, 39)]
+    assert read_targeted(folder.demonstrations(0)) == Targeted("../trials", 0)
+    noted = read_provenance(folder.demonstrations(0))
+    assert (noted.units, noted.calibrations[0]["elbow_flex"]["homing_offset"]) == ("degrees", 1290)
 
 
 def test_a_dataset_that_aa07c9c_labelled_and_marked_is_assessed_with_all_that_it_stored():

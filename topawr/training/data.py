@@ -116,9 +116,7 @@ def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool 
             )
     tasks = [{take.task for take in source.facts.takes} for source in sources]
     if any(texts.isdisjoint(tasks[0]) for texts in tasks):
-        warn(
-            "The datasets were labelled for different task texts, so each has its own scale. Relabel both with the same --task."
-        )
+        warn("The datasets have different task texts, so each has its own scale. Relabel both with the same --task.")
     if len({scale_of(labels) for labels in files}) > 1:
         note("The labels differ in their cameras, names or units, so each file is scaled by itself.")
     curves = curves_together(files)
