@@ -97,8 +97,8 @@ def _extra_source(
     source = _source(extra, chosen, its_inputs, _same_scores(main, extra), labelled, resumed, profile.outcomes)
     demos = joined(main.dataset, example, source.dataset, source.demos, (options.units, profile.units))
     source = replace(source, demos=demos)
-    demos = recast(example, source.demos, pairs, extra.repo_id)
-    return replace(source, demos=demos, other_cameras=its_inputs) if demos else source
+    refilmed = recast(example, demos, pairs, extra.repo_id)
+    return replace(source, demos=refilmed, other_cameras=its_inputs) if refilmed else source
 
 
 def require_progress(sources: list[DataSource], prunes: bool, allow_clock: bool = False) -> None:

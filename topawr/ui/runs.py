@@ -11,6 +11,7 @@ from topawr.data.choose import choose_camera
 from topawr.data.dataset import open_dataset
 from topawr.diagnosis.diagnosis import diagnose
 from topawr.diagnosis.picture import as_jpeg
+from topawr.policies.checkpoint import MODEL
 from topawr.research.audit import result as audit_result
 from topawr.support.console import warn
 from topawr.support.errors import EpisodeError, TopawrError
@@ -109,7 +110,9 @@ def _failures(log: Log, names: list[str], counted: dict[tuple[int, int], Trial])
 
 def _policy_name(checkpoint: Path) -> str:
     parts = checkpoint.parts
-    return parts[parts.index("checkpoints") - 1] if "checkpoints" in parts[1:] else checkpoint.name
+    if "checkpoints" in parts[1:]:
+        return parts[parts.index("checkpoints") - 1]
+    return checkpoint.parent.name if checkpoint.name == MODEL else checkpoint.name
 
 
 def _rollouts(log: Log, media: Media) -> dict[int, str]:
