@@ -11,7 +11,7 @@ from tests import child, rig, tiny
 from topawr.data.demos import ACTION
 from topawr.data.provenance import Provenance
 from topawr.data.so_arm import JOINTS, Scale
-from topawr.hardware.calibration import Calibration, moved_zero, read_calibration
+from topawr.hardware.calibration import Calibration, moved_stops, moved_zero, read_calibration
 from topawr.support.errors import TopawrError
 from topawr.training.data import gather
 from topawr.training.recipe import DatasetOptions
@@ -64,6 +64,7 @@ def test_one_sweep_that_was_cut_short_does_not_hide_the_arm(shared):
     now = read_calibration(shared / "calibration/so101_follower_a.json")
     then = earlier(now.joints)
     then["shoulder_pan"]["range_max"] -= 600
+    assert moved_stops(Calibration(Path(), then), now) == ["shoulder_pan"]
     assert moved_zero(Calibration(Path(), then), now)[4] == pytest.approx(700 * 360 / 4095)
 
 

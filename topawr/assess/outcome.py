@@ -1,4 +1,4 @@
-"""Did an episode succeed? A lost success costs more than a kept failure, so a failure needs two witnesses."""
+"""Did an episode succeed? A lost success costs more than a kept failure, so a failure needs two signs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ from topawr.labels.measurement import FINISHED
 # "success" and "failure" are known or sure. The reward saw a "finished" episode reach its end.
 type Outcome = Literal["success", "failure", "in doubt", "finished", "unknown"]
 
-# The first witness: it ends this share of the task below the usual ending.
+# The first sign of a failure: progress ends more than this share of the task below the usual ending.
 _SHORTFALL = 0.22
-# A second one is the reward's own word, a proven threshold, or an ending so many σ below the successes.
+# A second sign: the ending is this many standard deviations below the successes' endings. The reward's own verdict
+# or a proven threshold can take its place.
 _OUTLIER = 6.0
-# Few episodes tell σ badly. Then it takes so many σ that a success is there this seldom.
+# With few episodes, an ending must be even lower: so low that a success would end there only with this chance.
 _SELDOM = 1e-4
 # After the last release, an episode that moves for less than this share of the usual time was stopped early.
 _STOPPED_EARLY = 0.7

@@ -30,18 +30,20 @@ from topawr.labels.readings import (
 from topawr.support.arrays import Array
 
 _MIN_EPISODES = 4
-# A few failed demonstrations also end where they began.
+# It takes this many episodes to call a reward noise. With fewer, failed demonstrations could look like noise.
 _EPISODES_FOR_NOISE = 6
 _CONFIDENCE = 0.95
-# A difference is shown to be absent when it is surely below this share of the effect beside it.
+# A real video's lead over a control counts as none if it is surely below this share of the gain that it is
+# compared with.
 _NEGLIGIBLE = 0.5
 # A fitted reward's lead over reversed episodes must be this share of its curves' range. Noise gets less by chance.
 _LEARNED = 0.4
-# Nor has it learned anything with a confidence below this. Noise gets under 0.3, and sometimes that lead too.
+# A fitted reward whose confidence is below this has not learned the task. On pure noise it gets under 0.3.
 _GUESSING = 0.35
 # A reward follows only the arm if a frozen picture takes away less than this share of its gain.
 _PICTURE_SHARE = 0.25
-# A VLM whose margin surely gains fewer nats than this does not react to the task. One that does gains 3 to 10.
+# A VLM does not react to the task if its score, log P(True) − log P(False), surely rises by less than this,
+# beyond its rise on a frozen video. A VLM that does react rises by 3 to 10.
 _LEAST_NATS = 0.5
 
 type Verdict = Literal["follows_task", "arm_only", "change_only", "clock", "inconclusive"]

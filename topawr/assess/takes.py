@@ -19,7 +19,8 @@ from topawr.support.arrays import Array, Mask, Span, Spans, mask_of
 _USUAL = 0.8
 # A fall or a rise within this many σ of the reward's jitter does not count.
 _SIGMAS = 4.0
-# As shares of the task: things that happen within the first are at one stage. The second is clearly another.
+# Two moments are at the same stage of the task if their progress differs by less than the first number. From the
+# second number on, they are clearly at different stages.
 SAME_STAGE, OTHER_STAGE = 0.08, 0.15
 # A stretch is work, say pouring or wiping, if progress rises at this share of its usual rate.
 _RISING = 0.3

@@ -18,7 +18,8 @@ _DRIFT = 4
 _JOINT_MOVES, _PICTURE_MOVES = 0.15, 40
 # A camera sees a joint if, in the usual episode, no more than this share of its moves leave the picture still.
 _UNSEEN = 0.03
-# A shorter stop is only dropped frames.
+# A camera is frozen if its picture stands still for this many seconds, while the arm moves in this many of the
+# checked frames. A shorter freeze is reported as dropped frames.
 _LEAST_S, _LEAST_MOVES = 0.6, 2
 
 

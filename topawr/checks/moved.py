@@ -13,7 +13,8 @@ from topawr.labels.findings import Finding
 
 # A shift counts from this share of the picture's width, and from so many times the usual one between episodes.
 _SHIFT, _TIMES_USUAL = 0.025, 3.0
-# From these usual correlations, the episodes share enough to show a shift, and to show a view that is all new.
+# How alike the episodes' pictures must usually be, from 0 to 1: the first number to notice a shifted camera, and
+# the second to notice a completely new view.
 _SHARES_SOME, _SHARES_MOST = 0.35, 0.6
 # An episode is compared with so many before it. The arm or an object may hide much in any one of them.
 _BEFORE = 3

@@ -23,7 +23,7 @@ from topawr.support.threads import threads
 _MOST_THREADS = 16
 # A picture is dim if its brightest parts are below this share of their usual level.
 _DIM = 0.35
-# From this steadiness, a camera stands still.
+# A camera counts as fixed if most frames of an episode are at least this much like its first, from 0 to 1.
 _FIXED = 0.45
 
 

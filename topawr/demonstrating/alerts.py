@@ -17,7 +17,8 @@ from topawr.trials.robots.units import Conversion
 _FROZEN_S, _WINDOW_S = 0.7, 3.0
 # Degrees by which a joint must move meanwhile. At rest, a picture may stay the same, and a joint may lean on its stop.
 _MOVES = 10.0
-# Shares of the ticks. A camera at the rate of the recording repeats a picture now and then.
+# You are warned if the computer misses more than the first share of the frames, or if a camera repeats more than
+# the second share of its pictures.
 _MISSED, _REPEATED = 0.1, 0.4
 # Degrees. Gravity and the servos' lag keep a joint this far from its goal, but not for long and in both directions.
 _OFFSET = 6.0

@@ -19,9 +19,10 @@ from topawr.support.errors import TopawrError
 from topawr.support.files import shown
 from topawr.trials.plan import Log
 
-# One exactly there, and the others a little beside it.
+# Demonstrations for each failed trial: one exactly at its start, and the others a little beside it.
 FOR_EACH_FAILURE = 3
-# The operator's own choice of places must first show how far the working area goes, and can always widen it.
+# You choose the starts of this many episodes yourself, which shows how large the working area is. After that,
+# topawr suggests a start for one take in so many.
 _FREE_AT_FIRST, _STEERED_EVERY = 10, 2
 _RING_COLOUR, _RING_SIZE = (255, 255, 0), 0.04
 

@@ -64,19 +64,22 @@ class Calibration:
         return _root() / "topawr" / f"rest-{digest}.json"
 
 
-def moved_zero(then: Calibration, now: Calibration) -> Pose | None:
-    """What this arm reads `now` in the pose that was all zeros `then`. None if that was another arm.
+def moved_stops(then: Calibration, now: Calibration) -> list[str]:
+    """The joints whose stops are at other raw angles. A servo's raw angle is its reading plus its homing offset.
 
-    A servo's raw angle is its reading plus its homing offset. No calibration changes the raw angles of a joint's stops,
-    but on another arm the servos are mounted at other angles.
+    No calibration changes those, unless a sweep was cut short. On another arm the servos are mounted at other angles.
     """
     old, new = then.scale(), now.scale()
-    homing = np.array([then.joints[joint]["homing_offset"] - now.joints[joint]["homing_offset"] for joint in JOINTS])
-    middles = _within_a_turn(homing + (old.low + old.high - new.low - new.high) / 2)
-    has_moved = np.abs(np.delete(middles, ROLL)) > _SAME_ARM * STEPS_PER_DEGREE  # the wrist's roll has no stops
-    if has_moved.sum() > 1:  # one sweep may have been cut short
+    middles = _within_a_turn(_homing_change(then, now) + (old.low + old.high - new.low - new.high) / 2)
+    have_moved = np.abs(middles) > _SAME_ARM * STEPS_PER_DEGREE
+    return [JOINTS[joint] for joint in np.flatnonzero(have_moved) if joint != ROLL]  # the wrist's roll has no stops
+
+
+def moved_zero(then: Calibration, now: Calibration) -> Pose | None:
+    """What this arm reads `now` in the pose that was all zeros `then`. None if that was another arm."""
+    if len(moved_stops(then, now)) > 1:
         return None
-    return _within_a_turn(homing + old.zero - new.zero) / new.steps_per_unit
+    return _within_a_turn(_homing_change(then, now) + then.scale().zero - now.scale().zero) / now.scale().steps_per_unit
 
 
 def in_degrees(then: Sequence[Calibration], now: Sequence[Calibration], units: Units) -> tuple[Pose, Pose]:
@@ -90,6 +93,10 @@ def in_degrees(then: Sequence[Calibration], now: Sequence[Calibration], units: U
         factors.append(np.ones_like(factor) if zero is None and units == "degrees" else factor)
         zeros.append(np.zeros_like(factor) if zero is None else zero)
     return np.concatenate(factors), np.concatenate(zeros)
+
+
+def _homing_change(then: Calibration, now: Calibration) -> Pose:
+    return np.array([then.joints[joint]["homing_offset"] - now.joints[joint]["homing_offset"] for joint in JOINTS])
 
 
 def _within_a_turn(steps: Pose) -> Pose:

@@ -7,7 +7,8 @@ import numpy as np
 from topawr.labels.measurement import Measurement
 from topawr.labels.readings import has_control
 
-# Episodes that the signal check tests. A method that needs a whole run for each control gets half as many.
+# The signal check tests this many episodes with TOPReward. It tests twice as many with a reward that learns from
+# the dataset, and half as many with any other.
 CONTROL_EPISODES = 12
 
 # For each episode to measure, its controls.

@@ -14,8 +14,8 @@ from topawr.support.arrays import Mask, Span, Spans
 
 # The gripper has turned round once it has gone back by this share of its usual opening.
 _TURN = 0.3
-# In joints' ranges: how far apart two tries may be. The second is for an arm that went away and came back, which it did
-# if it ends within this share of its furthest distance.
+# Two grasps are at the same place if no joint differs by more than the first share of its range. If the arm went
+# away in between, they may differ by up to the second share, but by at most the third share of how far it went.
 _SAME_PLACE, _NEARBY, _BACK = 0.15, 0.35, 0.45
 # A second try comes within so many seconds.
 _WITHIN_S = 7.0

@@ -7,7 +7,8 @@ from topawr.motion.grasps import gripping
 from topawr.motion.stops import Pace
 from topawr.support.arrays import Spans
 
-# In joints' ranges: the commands come back within the first, after they got further than the second.
+# In a detour, the arm comes back to within the first share of its joints' ranges, after it went further away than
+# the second share.
 _BACK, _AWAY = 0.015, 0.04
 # A detour lasts from so many seconds to so many.
 _SHORTEST_S, _LONGEST_S = 1.0, 4.0

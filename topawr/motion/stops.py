@@ -12,12 +12,14 @@ from topawr.labels.motion import CLOSING_S
 from topawr.motion.grasps import gripping
 from topawr.support.arrays import Mask, Span, Spans, mask_of, spans_of
 
-# A rest: for this long, the joints and the commands stay within this share of a fast move of that length.
+# The arm is at rest if, for this many seconds, it moves less than this share of what a fast move covers in that
+# time. Both the joints and their commands count.
 REST_S, _REST_SHARE = 0.5, 0.1
-# A hesitation is shorter and stricter. The arm lags behind its commands, so only a gripper must be still too.
+# The arm hesitates if, for this many seconds, its commands and its gripper move less than this share of a fast
+# move. The other joints do not count, because they lag behind their commands.
 _HESITATION_S, _HESITATION_SHARE = 0.1, 0.04
-# In a rest's limits: an arm that gets further than the first is doing slow work. So is one that still has further
-# than the second to go to its last pose.
+# Slow work is no rest. An arm is working if it creeps this many times as far as a rest allows. At an episode's
+# end, it is working until it is within this share of that distance from its last pose.
 _CREEP, _NUDGE = 2.5, 0.5
 # A rest this near an episode's start or end reaches it. The arm settles there, and many recorders write a stale value.
 _EDGE_S = 0.3

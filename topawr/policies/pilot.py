@@ -13,7 +13,8 @@ from topawr.data.demos import Observation
 from topawr.data.so_arm import Pose
 from topawr.policies.planner import Overlap, Planner
 
-# Shares of a tick. A plan that is this fast is simply waited for; one that is needed on every tick may take longer.
+# The arm simply waits for a plan that takes less than the first share of a tick, or less than the second if the
+# policy plans on every tick. It waits for a late plan for at most the third share.
 _FAST, _FAST_ON_EVERY_TICK, _LONGEST_WAIT = 0.25, 0.5, 0.7
 # A plan may take this many times as long as the slowest of the last ten, and the arm still has goals.
 _MARGIN, _TIMED_PLANS = 1.5, 10

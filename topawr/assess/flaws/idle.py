@@ -13,7 +13,7 @@ from topawr.support.arrays import Mask, Span
 _WAIT_S = 1.0
 # So much of the last stop is kept, to teach stopping.
 _LAST_STOP_S = 0.5
-# A shorter stop is not worth the user's time.
+# A stop is listed as a finding from this many seconds. Shorter stops are removed too, but not listed.
 _FINDING_S = 1.5
 
 

@@ -114,7 +114,10 @@ def awr_binned(curves: Sequence[Curve], horizon: int, options: Weighting) -> Arr
 
 
 def best_chunks(curves: Sequence[Curve], horizon: int, options: Weighting) -> Array:
-    """w = 1 for the `keep` share of chunks with the highest A, else 0 (WARP-BC, arXiv 2606.28320)."""
+    """w = 1 for the `keep` share of chunks with the highest A, else 0 (WARP-BC, arXiv 2606.28320).
+
+    Its name in `weighting.method` is `filter`.
+    """
     advantage = advantages(curves, horizon)
     return (advantage >= np.quantile(advantage, 1 - options.keep) - 1e-12).astype(float)
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from topawr.support.arrays import Array, Mask
 
-# Shares of a batch: demonstrations at least, corrections at most, and beside corrections the policy's own at most.
+# Demonstrations fill at least the first share of a batch, and your corrections at most the second. If there are
+# corrections, the policy's own frames fill at most the third.
 _DEMONSTRATIONS_AT_LEAST, _CORRECTIONS, _POLICY_AT_MOST = 0.5, 0.35, 0.25
 # A correction's frame counts as at most this many of a demonstration's, so that a single one is not learned by heart.
 _MOST_BOOST = 6.0

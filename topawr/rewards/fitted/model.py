@@ -24,7 +24,7 @@ _FEWEST, ENOUGH_EPISODES = 5, 10
 _MOST = 100
 # Endings above the first have finished. Those below the second have not, if the model is sure enough of its task.
 _FINISHED, _UNFINISHED = 0.85, 0.7
-# Nor has one whose chance of a failure is above this.
+# An episode also counts as not finished if the model's chance that it failed is above this.
 _SURELY = 0.9
 _SHORTEST_UNSURE_S = 1.0
 # The name of the model that learned from all tasks together.

@@ -23,7 +23,7 @@ from topawr.support.texts import read_text
 from topawr.vlm.model import Snippet
 
 PREFIXES = 8
-# vLLM would drop any more.
+# The most frames of a video that the model is shown. vLLM would drop any more.
 _MOST_FRAMES = 32
 _OURS = (
     "Grade how far the robot in this video has got with its task when the video ends. Speed does not count.\n"

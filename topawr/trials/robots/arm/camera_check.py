@@ -22,7 +22,7 @@ from topawr.trials.robots.arm.view import save_sheet
 
 # Shares of the needed rate: below the first a camera draws a warning, and below the second it is refused.
 _GOOD_RATE, _LEAST_RATE = 0.8, 0.45
-# This computer may have been busy for a moment.
+# A slow camera is timed up to this many times, since the computer may have been busy for a moment.
 _TIMINGS = 3
 # OpenCV's that are tried. Each is also the key that chooses it.
 _NUMBERS = "0123456789"

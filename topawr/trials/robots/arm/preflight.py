@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from topawr.hardware.calibration import Calibration, moved_zero
+from topawr.hardware.calibration import Calibration, moved_stops, moved_zero
 from topawr.hardware.checkup import Check, Checkup
 from topawr.hardware.leader_check import VIRTUAL_SUFFIX, check_leaders
 from topawr.policies.card import Card
@@ -115,11 +115,13 @@ class Preflight:
             )
             self.checkup.findings.append(Check("calibration", True, message))
         earlier = recorded_calibrations(card, self.checkup.rig, self.options.recorded_with)
-        if any(moved_zero(*pair) is None for pair in zip(earlier, self.checkup.calibrations, strict=False)):
-            caution(
-                f"{card.repo_id} was recorded on another arm, or its servos have been mounted anew.",
-                "The middle of each joint's range is taken to be the same pose. Expect it to be a little off.",
-            )
+        for then, now in zip(earlier, self.checkup.calibrations, strict=False):
+            if moved_zero(then, now) is None:
+                remedy = "The middle of each joint's range is taken to be the same pose. Expect it to be a little off."
+                caution(f"{card.repo_id} was recorded on another arm.", remedy)
+            elif joints := moved_stops(then, now):
+                remedy = "If you have mounted that servo anew, the policy will miss: record again. If not, go on."
+                caution(f"{joints[0]} stops at other angles than when {card.repo_id} was recorded.", remedy)
         if wrist := wrist_warning(card):
             caution(*wrist)
         if not card.lowest_poses and not card.simulated:

@@ -15,7 +15,8 @@ from topawr.trials.robots.units import Conversion
 
 # A policy may overshoot by this share of how far a joint moved in the demonstrations, on top of the rig's margin.
 _OVERSHOOT = 0.2
-# Degrees. Arms' calibrated ranges differ by about this much.
+# A policy is refused if its start pose is more than this many degrees outside this arm's range, plus
+# `limits.rehearsal_margin`. Arms' calibrated ranges differ by about this much.
 _BEYOND_RANGE = 20.0
 # Degrees. A trained policy begins nearer than this to how the demonstration began.
 _UNLIKE = 30.0
