@@ -140,7 +140,7 @@ def _require_leader(setup: Setup, station: dict[str, Any]) -> None:
 
 def _forecast(setup: Setup, learner: Learner) -> str:
     """For a round in which half of the trials fail."""
-    card, new = learner.first.card, 0 if setup.remedy == TAKE_OVERS else FOR_EACH_FAILURE * setup.trials // 2
+    card, new = learner.first.card, 0 if setup.remedy == TAKE_OVERS else _demonstrations_for(setup.trials // 2, setup)
     episodes = new + (0 if setup.remedy == DEMONSTRATIONS else setup.trials)
     length = learner.length(round(episodes * card.seconds * card.fps))
     how = "a new policy" if length.is_anew else "the best policy further"
@@ -179,11 +179,16 @@ def _demonstrate(folder: Folder, setup: Setup, index: int, station: dict[str, An
     """At the starts at which this round's trials failed. Returns why that stopped, if it did."""
     log, out = folder.log(index), folder.demonstrations(index)
     failures = sum(trial.episode is not None and not trial.succeeded for trial in log.trials) if log else 0
-    if (left := FOR_EACH_FAILURE * failures - saved_episodes(out)) <= 0:
+    if (left := _demonstrations_for(failures, setup) - saved_episodes(out)) <= 0:
         return None
-    note(f"Now {left} demonstrations, at the starts of the {failures} trials that failed.", "bold")
+    note(f"Now {left} demonstrations, first at the starts of the {failures} trials that failed.", "bold")
     reach = {key: value for key, value in station.items() if key not in ("judge", "device")}
     return record(setup.robot, left, out, where=folder.trials(index), seed=_seed(setup, index), **reach).stopped
+
+
+def _demonstrations_for(failures: int, setup: Setup) -> int:
+    """A few trials find only some of the weak starts. So a round with few failures fills gaps as well."""
+    return FOR_EACH_FAILURE * max(failures, setup.trials // 2) if failures else 0
 
 
 def _seed(setup: Setup, index: int) -> int:

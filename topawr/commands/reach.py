@@ -2,7 +2,9 @@
 
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
+from topawr.hardware.leader_check import VIRTUAL_SUFFIX
 from topawr.trials.robots.robot import RobotOptions
 
 
@@ -16,6 +18,12 @@ class Reach:
     def is_environment(self) -> bool:
         return self.robot.startswith("env:")
 
+    @property
+    def _leader_port(self) -> str:
+        """A virtual one is beside its follower. Of a real one, only the user knows."""
+        virtual = f"{self.options.port or Path(self.robot).with_suffix('')}{VIRTUAL_SUFFIX}"
+        return virtual if Path(virtual).exists() else "LEADER_PORT"
+
     def command(self, name: str, *words: str, is_led: bool = False) -> str:
         """`is_led` if somebody is to hold the leader arm."""
         options = self.options
@@ -25,7 +33,7 @@ class Reach:
         elif is_led and self.robot == "sim":
             words = (*words, "--scripted-operator")
         elif is_led:
-            flags["--teleop-port"] = options.teleop_port or "LEADER_PORT"
+            flags["--teleop-port"] = options.teleop_port or self._leader_port
         given = [f"{flag}={value}" for flag, value in flags.items() if value]
         cameras = [f"--camera={camera}={source}" for camera, source in options.cameras.items()]
         return shlex.join(["topawr", name, "--robot", self.robot, *words, *given, *cameras])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from topawr.commands.reach import Reach
 from topawr.data.dataset import Dataset
+from topawr.data.episode import Episode
 from topawr.data.hub import folder_id
 from topawr.demonstrating import rigs
 from topawr.demonstrating.folder import (
@@ -21,7 +22,7 @@ from topawr.demonstrating.folder import (
 )
 from topawr.demonstrating.guides import Anywhere, FailedStarts, Guide, LackingStarts
 from topawr.demonstrating.takes import Takes
-from topawr.diagnosis.evidence import card_of, rollouts_of
+from topawr.diagnosis.evidence import card_of, demonstrations_of, rollouts_of
 from topawr.hardware.faults import Stop
 from topawr.policies.card import Card
 from topawr.support import workspace
@@ -62,9 +63,9 @@ class RecordingResult(Result):
         return 3 if self.stopped else 0
 
     def summary(self) -> str:
-        kind = "simulated episodes" if self.simulated else "episodes"
+        kind = ("simulated episode" if self.simulated else "episode") + "s" * (self.episodes != 1)
         lines = [f"Recorded {self.episodes} {kind} in {shown(self.root)}, which now has {self.total_episodes}."]
-        lines += [f"The takes lasted {duration(self.seconds)}. {self.redone} were done again."] if self.seconds else []
+        lines += [f"The takes lasted {duration(self.seconds)}. Takes redone: {self.redone}."] if self.seconds else []
         lines += [self.stopped] if self.stopped else []
         return "\n".join([*lines, f"Next: {self.next_command}"])
 
@@ -93,7 +94,7 @@ def record(
     """Add `episodes` demonstrations to the dataset in `out`, or begin it. Each is saved as soon as it ends.
 
     `where` is a folder of trials: the demonstrations then begin where those failed, three at each start.
-    Otherwise `steer` suggests starts that the dataset lacks. With `robot` "sim", a script is the operator.
+    Otherwise, and after those, `steer` suggests starts that the dataset lacks. In "sim", a script is the operator.
     """
     _require_options(robot, episodes, fps, seed)
     require_seconds("--time-limit", time_limit)
@@ -106,9 +107,11 @@ def record(
         earlier, chosen = open_recording(root), open_robot(robot, options, resources)
         first, text = saved_episodes(root), rigs.task_text(chosen, task)
         targeted = _targeted(root, log, first) if log else None
-        failed = FailedStarts(log, targeted.first_episode) if log and targeted else None
-        guide: Guide = failed or (LackingStarts(root) if steer else Anywhere())
-        count = episodes or (failed.left_from(first) if failed else _EPISODES)
+        guide: Guide = LackingStarts(root, _other_demonstrations(log, root)) if steer else Anywhere()
+        if log and targeted:
+            guide = failed = FailedStarts(log, targeted.first_episode, guide)
+            episodes = episodes or failed.left_from(first)
+        count = episodes or _EPISODES
         card = _like_earlier(earlier, log, text, fps) or rigs.new_card(chosen, folder_id(root), text, fps)
         if isinstance(chosen, ArmRobot):
             ready = rigs.ready_arm(chosen, card, time_limit or _TIME_LIMIT, seed)
@@ -148,6 +151,11 @@ def _run(takes: Takes, count: int) -> str | None:
     except Stop as stop:
         return str(stop)
     return None
+
+
+def _other_demonstrations(log: Log | None, root: Path) -> list[Episode]:
+    card = card_of(log) if log else None
+    return [episode for episode in demonstrations_of(card) if episode.root != root.resolve()] if card else []
 
 
 def _targeted(root: Path, log: Log, first_episode: int) -> Targeted:

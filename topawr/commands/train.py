@@ -62,6 +62,8 @@ class TrainResult(Result):
             remarks = [f"The best on held-out episodes: {best.policy}."] if self.offline.held_out else []
             remarks += best.faults()
             lines += [f"  {' '.join(remarks)}"] if remarks else []
+        if not self.next_command.startswith(("topawr eval", "topawr doctor")):
+            lines.append("`topawr eval` will refuse this policy as it is. The warning above has the remedy.")
         uploaded = f" Uploaded to {self.pushed_to}" if self.pushed_to else ""
         lines += [*skipped_lines(self.skipped), f"Took {duration(self.seconds)}.{uploaded}"]
         return "\n".join([*lines, f"Next: {self.next_command}"])

@@ -160,9 +160,10 @@ def may_be_radians(values: ArrayLike) -> bool:
     return bool(np.abs(np.asarray(values)).max() <= _MOST_RADIANS)
 
 
-def look_like_radians(start_pose: Sequence[float], top_speed: Sequence[float]) -> bool:
-    """In degrees, this would be an arm that starts with every joint at zero, and then only creeps."""
-    return may_be_radians(start_pose) and max(top_speed) <= _MOST_RADIANS_A_SECOND
+def look_like_radians(start_pose: Sequence[float], top_speed: Sequence[float], action_range: ArrayLike | None) -> bool:
+    """In degrees, this would be an arm that starts with every joint at zero, and then hardly moves."""
+    hardly_moves = max(top_speed) <= _MOST_RADIANS_A_SECOND if action_range is None else may_be_radians(action_range)
+    return may_be_radians(start_pose) and hardly_moves
 
 
 def _is_gripper(size: int) -> NDArray[np.bool_]:

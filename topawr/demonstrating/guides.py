@@ -29,7 +29,7 @@ _RING_COLOUR, _RING_SIZE = (255, 255, 0), 0.04
 
 @dataclass(frozen=True)
 class Hint:
-    text: str = "Set up the scene."
+    text: str = "Put the object in a new place."
     # By camera: a picture to lay over the live one, and what it is of.
     pictures: Mapping[str, NDArray] = field(default_factory=dict)
     title: str = ""
@@ -49,48 +49,18 @@ class Anywhere:
         return Hint()
 
 
-class FailedStarts:
-    """Goes through the trials that failed or needed help, and after the last begins again."""
-
-    def __init__(self, log: Log, first_episode: int = 0) -> None:
-        rollouts = rollouts_of(log)
-        if rollouts is None or not (cameras := colour_cameras(rollouts)):
-            cause = f"The trials in {shown(log.folder)} have no pictures, so their starts cannot be shown."
-            raise TopawrError(cause, "Run trials without --no-record, or leave out --where.")
-        failed = [(trial, episode) for trial, episode in recorded_trials(log, rollouts) if not trial.succeeded]
-        if not failed:
-            raise TopawrError(f"No recorded trial in {shown(log.folder)} failed.", "Leave out --where.")
-        self._failed: dict[int, Episode] = {trial.position: episode for trial, episode in failed}
-        self._cameras, self._first_episode = cameras, first_episode
-
-    def __len__(self) -> int:
-        """How many demonstrations it asks for."""
-        return FOR_EACH_FAILURE * len(self._failed)
-
-    def left_from(self, episode: int) -> int:
-        """How many it takes to get to the end of the trials."""
-        return len(self) - (episode - self._first_episode) % len(self)
-
-    def hint(self, episode: int) -> Hint:
-        lap, step = divmod(episode - self._first_episode, len(self))
-        start, repeat = divmod(step, FOR_EACH_FAILURE)
-        position, trial = list(self._failed.items())[start]
-        pictures = {camera: trial.footage(camera).read([0])[0] for camera in self._cameras}
-        how = "a finger's width beside where they were" if repeat or lap else "where they were"
-        text = f"Put things {how} in the failed trial at position {position + 1}."
-        return Hint(text, pictures, "failed trial", is_offset=bool(repeat or lap))
-
-
 @dataclass
 class LackingStarts:
     root: Path
+    # Demonstrations in other folders, which the policy also learns from.
+    others: Sequence[Episode] = ()
     _stills: Stills = field(default_factory=Stills)
 
     def hint(self, episode: int) -> Hint:
-        if episode < _FREE_AT_FIRST or episode % _STEERED_EVERY:
+        if not episode or episode + len(self.others) < _FREE_AT_FIRST or episode % _STEERED_EVERY:
             return Hint()
         dataset = open_dataset(str(self.root))
-        starts = Starts.of(dataset.episodes, colour_cameras(dataset), self._stills)
+        starts = Starts.of([*dataset.episodes, *self.others], colour_cameras(dataset), self._stills)
         if starts is None or (place := gaps.emptiest(starts.mapped)) is None:
             return Hint()
         picture = starts.usual.copy()
@@ -98,3 +68,34 @@ class LackingStarts:
         cv2.circle(picture, place.astype(int).tolist(), radius, _RING_COLOUR, 1, cv2.LINE_AA)
         ring = ((place + 0.5) / np.array(picture.shape[1::-1])).tolist()
         return Hint("Put the object in the ring: no episode begins there yet.", {starts.camera: picture}, "gap", ring)
+
+
+class FailedStarts:
+    """Goes through the trials that failed or needed help. After the last, the guide `then` takes over."""
+
+    def __init__(self, log: Log, first_episode: int, then: Guide) -> None:
+        rollouts = rollouts_of(log)
+        if rollouts is None or not (cameras := colour_cameras(rollouts)):
+            cause = f"The trials in {shown(log.folder)} have no pictures, so their starts cannot be shown."
+            raise TopawrError(cause, "Run trials without --no-record, or leave out --where.")
+        self._failed = [(trial, episode) for trial, episode in recorded_trials(log, rollouts) if not trial.succeeded]
+        if not self._failed:
+            raise TopawrError(f"No recorded trial in {shown(log.folder)} failed.", "Leave out --where.")
+        self._failed = list({trial.position: (trial, episode) for trial, episode in self._failed}.values())
+        self._cameras, self._first_episode, self._then = cameras, first_episode, then
+
+    def left_from(self, episode: int) -> int:
+        """How many demonstrations the failed starts still need."""
+        if (left := FOR_EACH_FAILURE * len(self._failed) - (episode - self._first_episode)) <= 0:
+            raise TopawrError("Each failed start has its demonstrations already.", "For more, give --episodes.")
+        return left
+
+    def hint(self, episode: int) -> Hint:
+        start, repeat = divmod(episode - self._first_episode, FOR_EACH_FAILURE)
+        if start >= len(self._failed):
+            return self._then.hint(episode)
+        trial, recording = self._failed[start]
+        pictures = {camera: recording.footage(camera).read([0])[0] for camera in self._cameras}
+        how = "a finger's width beside where they were" if repeat else "where they were"
+        text = f"Put things {how} in the failed trial at position {trial.position + 1}."
+        return Hint(text, pictures, "failed trial", is_offset=bool(repeat))

@@ -36,7 +36,7 @@ class Round:
     intervention_seconds: float
     # The folder with the trials' log and recording.
     output_dir: Path
-    # How many were recorded afterwards, at the starts of its failures.
+    # How many were recorded afterwards, at the starts of its failures and in gaps.
     demonstrations: int = 0
 
     @property

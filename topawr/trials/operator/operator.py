@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Literal
 
-from topawr.hardware.faults import Stop, interrupted
+from topawr.hardware.faults import Stop
 from topawr.support.console import note
 from topawr.support.errors import TopawrError
 from topawr.trials.operator.cues import sound
@@ -167,5 +167,6 @@ class Operator:
     def _read(self, seconds: float) -> bytes:
         """What arrives within `seconds`."""
         if (data := self._keyboard.read(seconds)) is None:
-            raise interrupted("The input was closed.")
+            remedy = "" if self.present else "Give one outcome a line on standard input, or add a --judge."
+            raise Stop("The input was closed.", remedy, "park")
         return data

@@ -98,7 +98,7 @@ def require_so_arm(card: Card, vectors: Mapping[str, int], action_size: int, rob
             if robot == ONE_ARM
             else TopawrError("The policy moves one arm, and this robot is two.", "Use --robot so101 with its --port.")
         )
-    if card.units != "radians" and joints.look_like_radians(card.start_pose, card.top_speed):
+    if card.units != "radians" and _looks_like_radians(card):
         raise TopawrError(
             f"The joint values of {card.repo_id} are so small that they must be radians, which LeRobot does not use.",
             "If they have LeRobot's zero and directions, state it: `units: radians` in a dataset profile, or "
@@ -155,6 +155,10 @@ def recorded_calibrations(card: Card, rig: Rig, recorded_with: str | Path | None
     return [Calibration(Path(CARD_FILE), noted) for noted in card.calibrations]
 
 
+def _looks_like_radians(card: Card) -> bool:
+    return joints.look_like_radians(card.start_pose, card.top_speed, card.action_range)
+
+
 def _lowest(mapping: JointMap, vectors: Sequence[Sequence[float]]) -> Pose:
     """The least height of each hand."""
     arms = [mapping.to_degrees(vector).reshape(-1, len(joints.JOINTS)) for vector in vectors]
@@ -174,9 +178,10 @@ def _places(card: Card) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         )
     state, action = card.joint_places()
     state_joints = (
-        "If it is an SO-100 or SO-101, say which joint each number is, and its units, in a dataset profile: "
-        f"`joints: [{', '.join(card.joints.names)}]` and `units: degrees`, range or radians. Train from that profile, "
-        "or give it to eval as --dataset."
+        "If it is an SO-100 or SO-101, say which joint each number is, and its units, in a dataset profile. That is a "
+        f"YAML file with its `repo_id:`, `joints: [{', '.join(card.joints.names)}]` and "
+        f"{'`units: radians`' if _looks_like_radians(card) else '`units: degrees` or range'}. "
+        "Train from that file, or give it to eval as --dataset."
     )
     if action is None:
         count = len(card.joint_names) or len(card.top_speed)

@@ -63,6 +63,12 @@ class CameraCheck:
     def _open(self, key: str, source: str | None) -> str:
         size, checkup = self.wanted[key], self.checkup
         settings = self._settings[key] = cameras.camera_settings(checkup.rig, short_name(key), source, size)
+        if checkup.rig.scene and size and size != (settings["height"], settings["width"]):
+            raise TopawrError(
+                f"The virtual arm's cameras give {settings['width']}×{settings['height']}, "
+                f"but the policy was trained on {size[1]}×{size[0]}.",
+                "They also show another table. For the virtual arm, train on a recording by `topawr sim record`.",
+            )
         camera = checkup.cameras[key] = checkup.resources.enter_context(cameras.opened(key, settings, size, self.fps))
         return f"{key}, {camera.width}×{camera.height}"
 
