@@ -200,6 +200,8 @@ def test_a_profile_states_the_joints_and_radians(arm, dataset, cli, capsys, tmp_
     policy = rig.demanding(np.radians(GOAL[MIXED]), stated.output_dir, tmp_path / "policy", **unstated)
     assert "`joints: [" in refusals(arm, policy, cli)
     assert "must be radians" in refusals(arm, policy, cli, "--dataset", "named.yaml", "--units", "degrees")
+    jumpy = rig.demanding(np.radians(GOAL), stated.output_dir, tmp_path / "jumpy", units=None, top_speed=[45.0] * 6)
+    assert "must be radians" in refusals(arm, jumpy, cli, "--units", "degrees")  # a real gripper's command may jump
     assert "recorded by another program" in run(arm, policy, "--dataset", "mine.yaml", "--no-record")
     assert_reached(arm, GOAL)
 

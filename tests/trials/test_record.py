@@ -175,6 +175,8 @@ def test_the_scripted_operator_puts_the_cube_where_the_trials_failed(dataset):
     misses = np.linalg.norm(cubes("more") - cubes("trials/rollouts").repeat(3, axis=0), axis=1).reshape(2, 3)
     assert misses[:, 0].max() < 0.005
     assert 0.001 < misses[:, 1:].mean() < 0.02
+    with pytest.raises(TopawrError, match="has its demonstrations already"):
+        topawr.record("sim", out="more", where="trials")
     assert "dataset.extra=[more]" in topawr.relabel("more").next_command
 
 

@@ -92,6 +92,8 @@ class RelabelResult(Result):
         if self.witness_is_used:  # so the user need not mend the first reward
             instead = "The fitted reward passed its own check, so it decides what training leaves out."
             checked = replace(checked, advice=instead)
+        elif not checked.gain and "dataset.extra=" in self.next_command:  # a few episodes that join many
+            checked = replace(checked, advice="They join your other demonstrations, whose check counts.")
         elif self.witness:
             checked = replace(checked, meaning=f"{checked.meaning} The fitted reward did not pass its check.")
         return checked.summary(verbose)
