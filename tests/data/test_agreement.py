@@ -201,8 +201,8 @@ def test_datasets_join_by_their_files_and_not_by_what_they_state(v3, v2):
     edit_info(v2, lambda info: info["features"][CAMERA].update(shape=[3, 64, 64]))
     assert len(gather(options, labelled=False)[0]) == 2
     write_video(files_of(v3, 0)[1], moving_picture(188, 48, 64), 10)
-    with pytest.raises(TopawrError, match=r"is \[64, 64, 3\], not \[48, 64, 3\]"):
-        gather(options, labelled=False)
+    (_, extra), _ = gather(options, labelled=False)
+    assert extra.demos[0].footage[CAMERA].read([0]).shape == (1, 48, 64, 3)
 
 
 @pytest.mark.parametrize("error", [-9, 2])

@@ -220,7 +220,7 @@ def test_joints_in_another_order_and_units_reach_the_right_arm(trained, shared):
     card = replace(card, joint_names=numbered, input_names={STATE: numbered}, units=None)
     card = card.stating("range", [*TWO_ARMS.names[6:], *TWO_ARMS.names[:6]])
     files = [shared / f"calibration/so101_follower_{name}.json" for name in "ab"]
-    units = conversion(card, load_rig(BOTH, None), [], ",".join(map(str, files)))
+    units = conversion(card, load_rig(BOTH, None), list(map(read_calibration, files)), ",".join(map(str, files)))
     values = np.arange(12.0) + 20
     parts = TWO_ARMS.split(units.action.to_degrees(values))
     for file, shares, degrees in zip(files, (values[6:], values[:6]), parts, strict=True):

@@ -115,7 +115,7 @@ def test_other_names_and_cameras_that_are_dark_frozen_or_missing(tmp_path, capsy
     for fault in ("image is dark in episodes 0-2,", "is frozen in episodes 5,", "cannot be read in episodes 7,"):
         assert fault in said
     topawr.relabel(root, reward="fitted", camera="image")
-    assert "wrist_image" not in capsys.readouterr().err
+    assert "camera wrist_image" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_a_stored_model_puts_another_dataset_on_the_same_scale(dataset, tmp_path
     own = topawr.relabel(dataset, reward="fitted")
     topawr.relabel(other, reward="fitted", episodes="0-2")
     data = {"repo_id": dataset, "extra": [other]}
-    with pytest.raises(TopawrError, match="--model"):
+    with pytest.raises(TopawrError, match="--with SECOND"):
         topawr.train("awr_sim_pick_cube", steps=1, dataset=data)
     for options in ({"reward": f"fitted:{own.path}"}, {"reward": "fitted", "model": dataset}):
         np.testing.assert_equal(progress(topawr.relabel(other, **options).path), progress(own.path))

@@ -92,7 +92,7 @@ def test_policies_share_starting_positions_and_their_rollouts_join_the_demonstra
         assert feature_names(rollouts, key) == feature_names(pusht, key)
     assert (rollouts.cameras, rollouts.fps, rollouts.info["robot_type"]) == (pusht.cameras, pusht.fps, "pusht")
     page = Path(topawr.report(result.output_dir).path).read_text()
-    assert ("Simulated" in page, page.count("<video")) == (True, 4)
+    assert ("Simulated" in page, page.count("<video")) == (True, 4 + 2)  # and an example of each one's failures
 
 
 def test_a_trial_is_the_same_alone_or_in_a_batch_and_recorded_or_not(by_state, monkeypatch):
