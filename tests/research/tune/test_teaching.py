@@ -13,6 +13,7 @@ from topawr.research.tune.audit import audit_of, has_helped
 from topawr.research.tune.episodes import split_episodes
 from topawr.research.tune.examples import Example, make_examples
 from topawr.research.tune.loss import tuning_loss
+from topawr.research.tune.placing import Placing, read_placing
 from topawr.research.tune.targets import Target
 from topawr.research.tune.texts import split_texts
 from topawr.rewards.controls import other_task
@@ -66,6 +67,33 @@ def test_what_is_held_out_is_never_shown_and_a_wrong_task_is_never_the_right_one
     assert not any("spoon" in text or "drawer" in text for text in wrong)
 
 
+@pytest.mark.parametrize(
+    ("text", "placing"),
+    [
+        ("Pick up the orange circle and place it in the black container.", ("orange circle", "black container", True)),
+        ("put the banana on the plate", ("banana", "plate", False)),
+        ("Grab a Lego brick, then drop it into the bin!", ("lego brick", "bin", True)),
+        ("Stack the red cube on top of the blue cube", ("red cube", "blue cube", False)),
+        ("Take the pen out of the cup", None),
+        ("Put the pen in the cup and close the lid", None),
+        ("Take the sponge and rub it on the table", None),
+        ("Put all cubes in the box", None),
+        ("Put the cube from the plate in the box", None),
+        ("Move the arm in a circle", None),
+    ],
+)
+def test_a_task_is_reworded_as_a_placing_only_if_it_says_nothing_more(text, placing):
+    assert read_placing(text) == (placing and Placing(*placing))
+
+
+def test_right_and_wrong_tasks_share_their_sentences_so_that_only_the_nouns_tell_them_apart():
+    texts, rng = split_texts([TASK], {}, 0)[TASK], np.random.default_rng(0)
+    right, wrong = ({ask(rng) for _ in range(500)} for ask in (texts.right, texts.wrong))
+    assert len(right) > 100
+    assert all("spoon" in text.lower() and "drawer" in text.lower() for text in right)
+    assert all(any("now holds the" in text for text in side) for side in (right, wrong))
+
+
 def test_a_task_is_not_wrong_for_another_that_lists_it_as_a_wording():
     texts = split_texts([TASK, NEIGHBOUR], {TASK: [Wording("other", NEIGHBOUR)]}, 0)
     assert texts[TASK].neighbours == texts[NEIGHBOUR].neighbours == []
@@ -80,7 +108,7 @@ def test_the_right_answer_is_the_progress_of_the_last_frame_shown(frames, block)
     for example in examples:
         for query, progress, group in zip(example.queries, example.progress, example.group, strict=True):
             last = query.order[(query.after[0] + 1) * block - 1]
-            assert progress == pytest.approx(last / 20 if "spoon in the drawer" in query.question else 0)
+            assert progress == pytest.approx(last / 20 if "spoon" in query.question.lower() else 0)
             peers = [each for each, own in zip(example.queries, example.group, strict=True) if own == group]
             assert len(peers) == 1 or {(each.after, each.answers) for each in peers} == {(query.after, ANSWERS)}
     orders = [np.array(example.queries[0].order) for example in examples]

@@ -6,9 +6,11 @@ They have to be many. Shown only a few, the model learns those sentences, and no
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from topawr.research.tune.placing import Placing, read_placing
 from topawr.rewards.method import Wording
 
 # Each keeps the meaning of an instruction.
@@ -52,10 +54,12 @@ _THINGS = (
     "comb feather whistle wallet scarf onion magnet ribbon teabag"
 )
 _PLACES = "drawer oven sink wardrobe saucepan toolbox fridge suitcase shelf lantern kettle backpack toaster dishwasher"
-_LOOKS = "yellow purple pink silver brown striped wooden small long shiny"
+_LOOKS = "red green blue white black orange yellow purple pink silver brown striped wooden small long shiny"
 # The shares of questions that have the task's own text, a template around their text, and another of the dataset's
 # tasks as the wrong one.
 _OWN, _FRAMED, _NEIGHBOUR = 0.25, 0.6, 0.5
+# If the task puts a thing somewhere, this share of the remaining questions has a sentence from `placing`.
+_PLACINGS = 0.7
 _ONE_HELD_OUT_IN = 3
 
 
@@ -71,7 +75,11 @@ class Texts:
     neighbours: list[str]
 
     def right(self, rng: np.random.Generator) -> str:
-        return self.task if rng.random() < _OWN else _varied(_one([self.task, *self.learned], rng), rng)
+        if rng.random() < _OWN:
+            return self.task
+        if self._placings and rng.random() < _PLACINGS:
+            return _one(self._placings, rng).wording(rng)
+        return _varied(_one([self.task, *self.learned], rng), rng)
 
     def wrong(self, rng: np.random.Generator) -> str:
         if self.neighbours and rng.random() < _NEIGHBOUR:
@@ -82,7 +90,13 @@ class Texts:
             for words in (_THINGS, _PLACES, _LOOKS, _LOOKS)
         )
         thing, place = (f"{x} {y}" if rng.random() < 0.5 else y for x, y in zip(looks, (thing, place), strict=True))
+        if self._placings and rng.random() < _PLACINGS:
+            return Placing(thing, place, self._placings[0].is_inside).wording(rng)
         return _varied(_one(_OTHER_TASKS, rng).format(thing=thing, place=place), rng)
+
+    @cached_property
+    def _placings(self) -> list[Placing]:
+        return [placing for text in (self.task, *self.learned) if (placing := read_placing(text))]
 
 
 def split_texts(tasks: Sequence[str], wordings: Mapping[str, Sequence[Wording]], seed: int) -> dict[str, Texts]:
@@ -103,7 +117,7 @@ def split_texts(tasks: Sequence[str], wordings: Mapping[str, Sequence[Wording]],
     return texts
 
 
-def _one(choices: Sequence[str], rng: np.random.Generator) -> str:
+def _one[T](choices: Sequence[T], rng: np.random.Generator) -> T:
     return choices[int(rng.integers(len(choices)))]
 
 
