@@ -1,63 +1,99 @@
-"""What does each kind of flaw earn? Each is passed over in turn. It is all scripted and simulated.
+"""What does each rule earn? Each is switched off in turn. The policies are trained and tried in the simulator.
 
 python -m benchmarks.ablation
 """
 
-import json
 import multiprocessing
 import os
+import shutil
+from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import typer
 
-from benchmarks.gains import PRUNE, STUDIES, Job, labelled, run_job
+import topawr
+from benchmarks.gains import PRUNE, PUSHT, STUDIES, Job, labelled, run_job
+from benchmarks.rules import NOTHING, RULES, switched_off
 from benchmarks.weighting import mean_and_interval
-from topawr.assess.flaws.registry import FLAWS
+from topawr.assess.assessment import assess
+from topawr.assess.facts import read_facts
+from topawr.assess.pieces import KEPT
+from topawr.data.dataset import open_dataset
+from topawr.labels.file import label_path
+from topawr.labels.match import read_labelled
 from topawr.sim.truth import read_truth
-from topawr.training.record import RECORD_FILE
+from topawr.support.arrays import Mask
+from topawr.support.console import quiet
 
-NOTHING = "nothing"
-
-
-def _job(study: str, reason: str, seed: int) -> Job:
-    """The rubric only tells the folders apart."""
-    return Job(study, PRUNE, seed, (f"rubric=[without {reason}]",))
+REAL = ("so100_ball_v20", "cr5_banana_v21", "pusht_v30")
+# Policies are trained only without a rule that changes this share of the frames. Trials could not show less.
+_MEASURABLE = 0.005
 
 
-def _run(study: str, reason: str, seed: int) -> tuple[float, int]:
-    """Success in %, and how many successful demonstrations training did not see at all."""
-    job = _job(study, reason, seed)
+def _real(name: str) -> Path:
+    if not label_path(folder := Path("datasets", name)).exists():
+        shutil.copytree(PUSHT.with_name(name), folder, copy_function=shutil.copyfile, dirs_exist_ok=True).chmod(0o755)
+        topawr.relabel(folder, reward="fitted")
+    return folder
+
+
+@cache
+def kept(data: Path, rule: str) -> list[Mask]:
+    """For each episode, the frames that training sees without this rule."""
+    dataset = open_dataset(str(data))
+    with switched_off(rule), quiet():
+        facts = read_facts(dataset, dataset.episodes, read_labelled(label_path(data), dataset.episodes))
+        return [each.reasons == KEPT for each in assess(facts).episodes.values()]
+
+
+def _changes(recordings: list[Path], rule: str) -> tuple[float, float]:
+    """The shares of all frames that training gains, and that it loses."""
+    without, usual = (np.hstack([x for data in recordings for x in kept(data, name)]) for name in (rule, NOTHING))
+    return float((without & ~usual).mean()), float((usual & ~without).mean())
+
+
+def _successes_lost(data: Path, rule: str) -> int:
+    return sum(x["success"] and not kept(data, rule)[index].any() for index, x in read_truth(data).items())
+
+
+def _success(study: str, rule: str, seed: int) -> float:
+    job = Job(study, PRUNE, seed, (f"rubric=['without {rule}']",))  # the rubric only tells the folders apart
     if job.result() is None:
-        with patch("topawr.assess.assessment.FLAWS", [flaw for flaw in FLAWS if flaw.reason != reason]):
+        with switched_off(rule):
             run_job(job)
-    truth, record = read_truth(labelled(STUDIES[study].data, seed)), json.loads((job.folder / RECORD_FILE).read_bytes())
-    episodes = zip(record["datasets"][0]["episodes"], record["pieces"], strict=True)
-    lost = sum(truth[index]["success"] and not pieces for index, pieces in episodes)
-    return 100 * job.result()["successes"] / job.result()["trials"], lost
+    return 100 * job.result()["successes"] / job.result()["trials"]
 
 
 def main(
     out: Path = Path("outputs/gains"),
     jobs: int = 2,
     study: str = "sim-flawed-position",
-    reasons: str = "failed,idle,regrasp,undone",
+    rules: str = ",".join(RULES),
     seeds: int = 5,
+    train: bool = True,
 ) -> None:
     (out / "datasets").mkdir(parents=True, exist_ok=True)
     os.chdir(out)
     os.environ["OMP_NUM_THREADS"] = "1"
-    names = [NOTHING, *reasons.split(",")]
-    for seed in range(seeds):  # before any flaw is switched off
-        labelled(STUDIES[study].data, seed)
+    with quiet():
+        simulated, real = [labelled(STUDIES[study].data, seed) for seed in range(seeds)], list(map(_real, REAL))
+    print(f"| Switched off | Success, in points | Successes lost | Frames in %: simulated | {' | '.join(REAL)} |")
+    print("|---" * (4 + len(REAL)) + "|")
     with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-        runs = pool.starmap(_run, [(study, name, seed) for name in names for seed in range(seeds)], chunksize=1)
-    rates, lost = np.reshape(runs, (len(names), seeds, 2)).transpose(2, 0, 1)
-    print("| Passed over | Success in % | By seed | Change | Successes lost |\n|---|---|---|---|---|")
-    for name, rate, count in zip(names, rates, lost, strict=True):
-        by_seed, change = ", ".join(f"{x:.0f}" for x in rate), mean_and_interval(rate - rates[0], "+")
-        print(f"| {name} | {mean_and_interval(rate)} | {by_seed} | {change} | {count.sum():.0f} |")
+
+        def rates(rule: str) -> np.ndarray:
+            return np.array(pool.starmap(_success, [(study, rule, seed) for seed in range(seeds)], chunksize=1))
+
+        for rule in rules.split(","):
+            changes = [_changes(simulated, rule), *(_changes([data], rule) for data in real)]
+            success = ""
+            if train and rule == NOTHING:
+                success = mean_and_interval(rates(NOTHING))
+            elif train and sum(changes[0]) >= _MEASURABLE:
+                success = mean_and_interval(rates(rule) - rates(NOTHING), "+")
+            frames = " | ".join(f"+{100 * gained:.2f} −{100 * lost:.2f}" for gained, lost in changes)
+            print(f"| {rule} | {success} | {sum(_successes_lost(x, rule) for x in simulated)} | {frames} |", flush=True)
 
 
 if __name__ == "__main__":
