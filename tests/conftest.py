@@ -121,14 +121,6 @@ def camera_policy(made_once, _labelled):
 
 
 @pytest.fixture(scope="session")
-def demo_result(made_once):
-    """A small `topawr demo`: a realistic recording with fitted labels, and two policies. Tests that write copy it."""
-    results = []
-    made_once("demo", lambda out: results.append(topawr.demo(out, episodes=14, steps=600, trials=3)))
-    return results[0]
-
-
-@pytest.fixture(scope="session")
 def _squares(made_once):
     from benchmarks import footage
 

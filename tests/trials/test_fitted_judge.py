@@ -1,3 +1,5 @@
+"""The demo, and its fitted reward as a judge of trials. They share a file so that one worker runs the demo, once."""
+
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +27,14 @@ from topawr.support.errors import TopawrError
 from topawr.trials.fitted_judge import FittedJudge
 
 
+@pytest.fixture(scope="session")
+def demo_result(made_once):
+    """A small `topawr demo`: a realistic recording with fitted labels, and two policies. Tests that write copy it."""
+    results = []
+    made_once("demo", lambda out: results.append(topawr.demo(out, episodes=14, steps=600, trials=3)))
+    return results[0]
+
+
 @pytest.fixture
 def card(demo_result):
     return read_card(demo_result.training.checkpoint)
@@ -36,6 +46,17 @@ def show(judge, episode, share=1.0, dark=()):
     seen = read_columns(episode, [STATE]) | {key: episode.footage(key).read(frames) for key in judge.cameras}
     for tick in frames:
         judge.watch(tick, {key: np.zeros_like(x[tick]) if key in dark else x[tick] for key, x in seen.items()})
+
+
+def test_the_demo_labels_the_realistic_scene_with_the_fitted_reward_and_its_policy_works(demo_result):
+    assert open_dataset(str(demo_result.recording.root)).scene == "realistic"
+    assert (demo_result.labels.reward, demo_result.labels.signal.verdict) == ("fitted", "follows_task")
+    assert (demo_result.graph_labels, demo_result.vlm_labels) == (demo_result.labels, None)
+    short, long = demo_result.evaluation, demo_result.long_evaluation
+    assert [tally.trials for tally in short.policies] == [3, 3]
+    assert short.policies[0].successes + long.policies[0].successes >= 2
+    assert "behaviour cloning" in demo_result.summary()
+    assert "fitted reward" in demo_result.report.read_text()
 
 
 def test_a_trial_is_seen_as_labelling_sees_an_episode(card):

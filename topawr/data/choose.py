@@ -49,11 +49,7 @@ def colour_cameras(dataset: Dataset) -> list[str]:
     """Cameras that have files, without depth streams, which are often declared as plain video."""
 
     def is_colour(camera: str) -> bool:
-        feature = dataset.features[camera]
-        details = feature.get("info") or feature.get("video_info") or {}
-        return not (
-            _NOT_COLOUR.search(camera.lower()) or details.get("video.is_depth_map") or details.get("is_depth_map")
-        )
+        return not (_NOT_COLOUR.search(camera.lower()) or dataset.declares_depth(camera))
 
     def has_files(camera: str) -> bool:
         files = [episode.videos[camera][0] for episode in dataset.episodes]

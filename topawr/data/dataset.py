@@ -67,6 +67,11 @@ class Dataset:
         notes = self.features.get("observation.environment_state", {}).get("info") or {}
         return "wide" if self.simulated and notes.get("area") == "wide" else "usual"
 
+    def declares_depth(self, camera: str) -> bool:
+        feature = self.features[camera]
+        details = feature.get("info") or feature.get("video_info") or {}
+        return bool(details.get("is_depth_map") or details.get("video.is_depth_map"))
+
     def as_recorded_in(self, episodes: Sequence[Episode]) -> "Dataset":
         """With these episodes' rate and sizes. They may be unlike the others, or downloaded only just now."""
         return replace(self, info=agreement.corrected_info(self.info, episodes))

@@ -98,20 +98,16 @@ def _add(writer: DatasetWriter, table: Table, filmed: Filmed, depth: Mapping[str
 def _camera_features(dataset: Dataset, cameras: Sequence[str]) -> Features:
     features = {camera: dict(dataset.features[camera]) for camera in cameras}
     for camera, feature in features.items():
-        if _is_depth(dataset, camera) and (feature["dtype"] == "image" or feature["info"].get("video.channels") == 1):
+        is_grey = feature["dtype"] == "image" or (feature.get("info") or {}).get("video.channels") == 1
+        if is_grey and dataset.declares_depth(camera):
             feature["shape"] = [*feature["shape"][:2], 1]
     return features
-
-
-def _is_depth(dataset: Dataset, camera: str) -> bool:
-    details = dataset.features[camera].get("info") or {}
-    return bool(details.get("is_depth_map") or details.get("video.is_depth_map"))
 
 
 def _depth_stats(dataset: Dataset) -> dict[str, Stats]:
     """LeRobot keeps these in metres or millimetres, which a video does not hold. So they stay the source's."""
     with suppress(OSError, ValueError, KeyError, AttributeError, TypeError):
         stated = json.loads((dataset.root / "meta/stats.json").read_bytes())
-        cameras = [camera for camera in dataset.cameras if _is_depth(dataset, camera)]
+        cameras = [camera for camera in dataset.cameras if dataset.declares_depth(camera)]
         return {key: {name: np.array(x) for name, x in stated[key].items() if name != "count"} for key in cameras}
     return {}

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 
+from topawr.support.errors import first_line
+
 
 def _whole(value: object) -> object:
     """A table program writes a column of whole numbers as 1.0 if any of its cells is empty."""
@@ -31,6 +33,4 @@ def validated[T](kind: type[T], content: Any) -> T:
     try:
         return _adapter(kind).validate_python(content)  # type: ignore[arg-type]
     except ValidationError as error:
-        fault = error.errors()[0]
-        key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
-        raise ValueError(f"{key}: {message}" if key else message) from error
+        raise ValueError(first_line(error)) from error

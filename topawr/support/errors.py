@@ -43,6 +43,7 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in one of our messages."""
     if isinstance(error, ValidationError):  # its own first line only counts the faults
         fault = error.errors()[0]
-        return f"{'.'.join(map(str, fault['loc'])) or error.title}: {fault['msg']}".rstrip(".")
+        key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"{key}: {message}" if key else message
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__

@@ -36,7 +36,7 @@ def choose_inputs(dataset: Dataset, wanted: list[str] | None) -> list[str]:
 
 def require_no_depth(dataset: Dataset, demo: Demo, inputs: Sequence[str]) -> None:
     """Pictures reach the policy as bytes, in which every distance over 255 mm would be the same white."""
-    depth = [key for key in inputs if _is_depth(key, dataset.features[key], demo.footage.get(key))]
+    depth = [key for key in inputs if _is_depth(dataset, key, demo.footage.get(key))]
     if depth:
         others = ",".join(key for key in inputs if key not in depth)
         raise TopawrError(
@@ -45,11 +45,10 @@ def require_no_depth(dataset: Dataset, demo: Demo, inputs: Sequence[str]) -> Non
         )
 
 
-def _is_depth(key: str, feature: Mapping, footage: Footage | None) -> bool:
+def _is_depth(dataset: Dataset, key: str, footage: Footage | None) -> bool:
     if footage is None:  # a picture may also be stored as rows of numbers
-        return sum(length > 16 for length in feature.get("shape") or ()) > 1
-    details = feature.get("info") or feature.get("video_info") or {}
-    if details.get("is_depth_map") or details.get("video.is_depth_map"):
+        return sum(length > 16 for length in dataset.features[key].get("shape") or ()) > 1
+    if dataset.declares_depth(key):
         return True
     first = [int(footage.stamps[0])]
     if isinstance(footage, Pictures):

@@ -81,7 +81,7 @@ def ignore(share: float) -> None:
 def not_a_number() -> TopawrError:
     return TopawrError(
         "The model's answer is not a number.",
-        "Its weights are damaged, or overflow in float16: download it again, or try --device cpu.",
+        "Its weights may be damaged: download it again. On a GPU, they may overflow in float16: try --device cpu.",
     )
 
 

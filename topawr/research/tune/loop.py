@@ -74,5 +74,5 @@ def _loss(engine: SplitEngine, batch: Sequence[tuple[Example, Stored]], penalty:
     logprobs = engine.model.get_output_embeddings()(hidden[0]).float().log_softmax(dim=0)
     loss = loss - _LIKELY * logprobs[answers[0]].logsumexp(dim=0)
     if not loss.isfinite():
-        raise TopawrError("The tuning's loss is not a number.", "Lower --penalty, or try --device cpu.")
+        raise TopawrError("The tuning's loss is not a number.", "Lower --penalty. On a GPU, try --device cpu.")
     return loss
