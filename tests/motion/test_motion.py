@@ -44,14 +44,19 @@ def motions(tmp_path):
         ([(0, 0), (20, 50), (22, 50), (42, 100)], [(20, 23)]),
         ([(0, 0), (20, 50), (60, 57), (80, 100), (100, 100)], [(80, 101)]),
         ([(0, 0), (40, 95), (70, 100), (100, 100)], [(66, 101)]),
-        ([(0, 3), (1, 0), (20, 0), (60, 100)], [(0, 21)]),
     ],
-    ids=["a pause", "a hesitation", "a slow carry", "a last nudge", "a stale first reading"],
+    ids=["a pause", "a hesitation", "a slow carry", "a last nudge"],
 )
 def test_stops_of_every_length_are_found_and_slow_work_is_none(motions, points, stops, units):
     pan = way(*points)
     jitter = np.random.default_rng(0).normal(0, 0.005, len(pan))
     np.testing.assert_allclose(motions((units * pan, units * jitter, 0))[0].stops, stops, atol=2)
+
+
+@pytest.mark.parametrize("frames", [1, 2], ids=["a stale value", "settling"])
+def test_a_jolt_at_an_edge_does_not_turn_the_first_or_the_last_rest_into_a_wait_that_the_task_needs(motions, frames):
+    pan = way((0, 9), (frames, 0), (20, 0), (60, 100), (90 - frames, 100), (90, 91))
+    assert motions((pan, 0, 0))[0].stops == ((0, 21), (60, 91))
 
 
 def test_a_gripper_gets_time_to_close_although_its_reading_switches_at_once(motions):

@@ -65,7 +65,10 @@ def find_stops(arm: Arm, index: int, pace: Pace) -> Spans:
     brief = _frames(_HESITATION_S, pace.fps)
     grippers = [joint.positions[index] / joint.range for joint in arm.joints if joint.is_gripper]
     is_still = mask_of(rests, len(targets)) | _stays(np.column_stack([targets, *grippers]), brief, pace.hesitation)
-    is_still[1:] &= ~(is_still[:-1] & (_moves(targets, 1) > pace.rest / 2))  # a move of one frame parts two stops
+    # A move of one frame parts two stops, unless it is the settling at an episode's start or end.
+    is_move, edge = _moves(targets, 1) > pace.rest / 2, _frames(_EDGE_S, pace.fps)
+    is_move[:edge] = is_move[-edge:] = False
+    is_still[1:] &= ~(is_still[:-1] & is_move)
     # A gripper that is switched takes time to follow, whatever its reading says.
     switched = np.flatnonzero(gripping(arm, index, brief)).tolist()
     is_still &= ~mask_of([(frame, frame + _frames(CLOSING_S, pace.fps)) for frame in switched], len(targets))
