@@ -45,7 +45,8 @@ def main(out: Path = Path("outputs/gains"), seed: int = 0) -> None:
     print("| Checkpoint | Successes | Offline error | Validation loss |\n|---|---|---|---|")
     for score in result.scores:
         print(f"| {score.policy} | {successes[score.policy]} | {score.error:.3f} | {losses[score.policy]:.3f} |")
-    groups = {"All": result.ranking} | {name: [x for x in result.ranking if name in Path(x).parts] for name in RUNS}
+    runs = {name: [x for x in result.ranking if name in Path(x).parts] for name in RUNS}
+    groups = {"All": result.ranking, "Pruned": [x for x in result.ranking if x not in runs["plain-cloning"]], **runs}
     print(f"\nOn {len(result.episodes)} episodes. Held out: {result.held_out}. Spearman correlations with success:")
     for name, ranking in groups.items():
         true = [-successes[policy] for policy in ranking]

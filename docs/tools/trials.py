@@ -1,6 +1,6 @@
 """Draws the README's moving picture and the map in docs/failing.md, from one seed of `benchmarks.rounds`.
 
-    python -m docs.tools.trials outputs/gains/rounds/2
+    python -m docs.tools.trials outputs/gains/rounds/3
 
 It shows the first starting positions as they come. None is chosen.
 """
