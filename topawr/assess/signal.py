@@ -93,7 +93,7 @@ _FINDINGS: dict[str, tuple[Verdict, str, str]] = {
         "clock",
         "The model's answer hardly changes during an episode, so it does not recognise the task from this text. "
         "More episodes would not help.",
-        f"{_RELABEL} A tuned model needs the very words that it was tuned on.",
+        f"{_RELABEL} A tuned model may need the very words that it was tuned on.",
     ),
     "unsure": (
         "inconclusive",
