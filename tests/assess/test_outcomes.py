@@ -60,6 +60,16 @@ def test_a_reward_that_sees_only_the_arm_asks():
     assert assessed(takes, signal=asdict(Signal("follows_task", "")))[0].outcome == "failure"
 
 
+@pytest.mark.parametrize("notes", [{"finished": True}, {}], ids=["fitted", "VLM"])
+@pytest.mark.parametrize(("holding", "in_doubt"), [(8, [0, 1]), (3, []), (0, [])])
+def test_an_empty_hand_is_asked_about_if_most_episodes_hold_something(notes, holding, in_doubt):
+    empty = [episode([0, 10], [0, 1], notes=notes)] * (10 - holding)
+    takes = empty + [episode([0, 10], [0, 1], grasps=((40, 60),), notes=notes)] * holding
+    found = detected(takes)
+    assert (found.failed, found.in_doubt) == ([], in_doubt)
+    assert all(each.pieces == [((0, 101),)] for each in assessed(takes))
+
+
 def test_an_episode_that_lets_go_as_usual_and_stops_before_the_arm_is_home_is_asked_about():
     usual = [episode([0, 8, 10], [0, 0.9, 1], release=80)] * 8
 

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from topawr.assess.takes import OTHER_STAGE, Take, Task
 from topawr.assess.weighting.advantage import CLOCK_DOUBT
 from topawr.labels.measurement import FINISHED
+from topawr.motion.grasps import MOST
 
 # "success" and "failure" are known or sure. The reward saw a "finished" episode reach its end.
 type Outcome = Literal["success", "failure", "in doubt", "finished", "unknown"]
@@ -61,6 +62,7 @@ def outcomes_of(task: Task, scores: Mapping[Take, float], threshold: Threshold |
     outcomes: dict[Take, Outcome] = dict.fromkeys(task.takes, "unknown")
     (median, sigma, count), stopped_early = task.successes, _stopped_after_the_work(task)
     lowest = median - sigma * max(_OUTLIER, stdtrit(count - 1, 1 - _SELDOM)) if count > 1 else -np.inf
+    empty_handed = _empty_handed(task)
     for take in task.attempts:
         if take.corrections.all():
             continue
@@ -69,16 +71,22 @@ def outcomes_of(task: Task, scores: Mapping[Take, float], threshold: Threshold |
         is_short = take.gained[-1] + doubt < (1 - _SHORTFALL) * task.usual
         is_below = bool(threshold and threshold.is_proven and scores[take] < threshold.score)
         is_outlier = FINISHED not in take.notes and take.gained[-1] < lowest
-        if finished:
+        if finished and take not in empty_handed:
             outcomes[take] = "finished"
         elif is_short and (finished is False or is_below or is_outlier):
             outcomes[take] = "failure" if task.sees_object and take not in stopped_early else "in doubt"
-        elif is_short or finished is False:
+        elif is_short or finished is False or take in empty_handed:
             outcomes[take] = "in doubt"
     for take in task.takes:
         if take.known is not None:
             outcomes[take] = "success" if take.known == 1 else "failure"
     return outcomes
+
+
+def _empty_handed(task: Task) -> set[Take]:
+    """Those that never hold anything, although most do. A reward can take their usual moves for the task."""
+    empty = {take for take in task.attempts if not take.motion.grasps}
+    return empty if len(empty) <= (1 - MOST) * len(task.attempts) else set()
 
 
 def _stopped_after_the_work(task: Task) -> set[Take]:
