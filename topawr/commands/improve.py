@@ -28,6 +28,8 @@ from topawr.trials.robots.robot import RobotOptions
 _MOST_ROUNDS, _MOST_SEED = 100, 999_999
 # Each round has its own simulated starting positions, far from those of `eval`'s usual seeds.
 _SEEDS_APART = 1000
+# The fewest demonstrations in a round, for each of its trials.
+_FOR_EACH_TRIAL = 2
 # On an arm: to set the scene up for a trial or a demonstration.
 _SETUP_S = 15.0
 
@@ -181,14 +183,15 @@ def _demonstrate(folder: Folder, setup: Setup, index: int, station: dict[str, An
     failures = sum(trial.episode is not None and not trial.succeeded for trial in log.trials) if log else 0
     if (left := _demonstrations_for(failures, setup) - saved_episodes(out)) <= 0:
         return None
-    note(f"Now {left} demonstrations, first at the starts of the {failures} trials that failed.", "bold")
+    where = f", first at the starts of the {failures} trials that failed" if failures else ""
+    note(f"Now {left} demonstrations{where}.", "bold")
     reach = {key: value for key, value in station.items() if key not in ("judge", "device")}
     return record(setup.robot, left, out, where=folder.trials(index), seed=_seed(setup, index), **reach).stopped
 
 
 def _demonstrations_for(failures: int, setup: Setup) -> int:
-    """A few trials find only some of the weak starts. So a round with few failures fills gaps as well."""
-    return FOR_EACH_FAILURE * max(failures, setup.trials // 2) if failures else 0
+    """A few trials find only some of the weak starts, or none. So every round fills gaps as well."""
+    return max(FOR_EACH_FAILURE * failures, _FOR_EACH_TRIAL * setup.trials)
 
 
 def _seed(setup: Setup, index: int) -> int:

@@ -78,16 +78,15 @@ class FailedStarts:
         if rollouts is None or not (cameras := colour_cameras(rollouts)):
             cause = f"The trials in {shown(log.folder)} have no pictures, so their starts cannot be shown."
             raise TopawrError(cause, "Run trials without --no-record, or leave out --where.")
-        self._failed = [(trial, episode) for trial, episode in recorded_trials(log, rollouts) if not trial.succeeded]
-        if not self._failed:
-            raise TopawrError(f"No recorded trial in {shown(log.folder)} failed.", "Leave out --where.")
-        self._failed = list({trial.position: (trial, episode) for trial, episode in self._failed}.values())
+        failed = [(trial, episode) for trial, episode in recorded_trials(log, rollouts) if not trial.succeeded]
+        self._failed = list({trial.position: (trial, episode) for trial, episode in failed}.values())
         self._cameras, self._first_episode, self._then = cameras, first_episode, then
 
     def left_from(self, episode: int) -> int:
         """How many demonstrations the failed starts still need."""
         if (left := FOR_EACH_FAILURE * len(self._failed) - (episode - self._first_episode)) <= 0:
-            raise TopawrError("Each failed start has its demonstrations already.", "For more, give --episodes.")
+            cause = "Each failed start has its demonstrations already." if self._failed else "No recorded trial failed."
+            raise TopawrError(cause, "To record in the gaps between the starts, give --episodes.")
         return left
 
     def hint(self, episode: int) -> Hint:
