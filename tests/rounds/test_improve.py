@@ -20,6 +20,7 @@ from topawr.support.errors import TopawrError
 from topawr.training.record import stored_recipe
 from topawr.trials import recording
 from topawr.trials.plan import read_log
+from topawr.trials.trials import Trial
 
 # The operator first reacts after about 4.5 s.
 QUICK = {"scripted_operator": True, "time_limit": 7}
@@ -91,6 +92,16 @@ def test_by_default_a_new_policy_learns_from_demonstrations_at_the_failed_starts
     assert [Path(extra).name for extra in recipe.dataset.extra] == ["demonstrations"]
     assert ("path" in recipe.policy, recipe.steps) == (False, 20)
     assert list(load_entrant(result.best).card.extra_episodes) == recipe.dataset.extra
+
+
+def test_a_round_whose_trials_all_succeed_still_gets_new_demonstrations(dataset, monkeypatch):
+    topawr.relabel(dataset, reward="fitted", check=False)
+    policy = topawr.train("awr_sim_fast", steps=1, allow_clock=True).output_dir
+    monkeypatch.setattr(Trial, "succeeded", True)
+    start = topawr.improve("sim", 1, 1, policy, only="collect", scripted_operator=True, time_limit=0.5).start
+    assert (start.successes, start.demonstrations) == (1, 2)
+    with pytest.raises(TopawrError, match="No recorded trial failed"):
+        topawr.record("sim", out="more", where=start.output_dir)
 
 
 def quit_():

@@ -87,7 +87,7 @@ class ImproveResult(Result):
             counts = " → ".join(str(each.interventions) for each in every)
             lines.append(f"Take-overs: {counts}. A trial with a take-over is not counted as a success.")
         elif added := sum(each.demonstrations for each in every):
-            lines.append(f"{added} new demonstrations were recorded, first where trials had failed.")
+            lines.append(f"{added} new demonstrations were recorded, at failed starts and in gaps.")
         if self.rounds:
             which = "is still the first one" if self.best == every[0].policy else "so far"
             lines.append(f"The best policy {which}: {shown(self.best)}")
