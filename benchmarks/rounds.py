@@ -4,7 +4,7 @@
 
 Everything is simulated, in the wide area, and the operator is scripted. Each figure is of new starting positions, with
 no help. Each seed has its own demonstrations and positions, which all its methods share. Finished steps are kept, so it
-continues after an interruption. Seeds 0 and 1, and those from 100 up, are for tuning.
+continues after an interruption. Seeds 0 to 6, and those from 100 up, are for tuning the default.
 """
 
 import json
@@ -117,7 +117,7 @@ def main(
     jobs: int = 2,
     methods: str = ",".join(METHODS),
     seeds: int = 5,
-    first_seed: int = 2,
+    first_seed: int = 7,
 ) -> None:
     """--methods takes names with commas between them."""
     out.mkdir(parents=True, exist_ok=True)

@@ -115,7 +115,9 @@ def test_other_names_and_cameras_that_are_dark_frozen_or_missing(tmp_path, capsy
     for fault in ("image is dark in episodes 0-2,", "is frozen in episodes 5,", "cannot be read in episodes 7,"):
         assert fault in said
     topawr.relabel(root, reward="fitted", camera="image")
-    assert "camera wrist_image" not in capsys.readouterr().err
+    said = " ".join(capsys.readouterr().err.split())
+    assert "The camera wrist_image" not in said
+    assert "Choose --camera wrist_image." in said
 
 
 @pytest.mark.parametrize(
